@@ -1,0 +1,73 @@
+//! Sparse coding: finding a for a given x and D.
+//!
+//! Every ℓ1 problem in this crate has the form
+//!
+//! ```text
+//! minimise  aᵀQa − 2bᵀa + λ‖a‖₁        (for the plain lasso, Q = DᵀD and b = Dᵀx)
+//! ```
+//!
+//! With r = b − Qa, a code is optimal exactly when rₖ = sign(aₖ)·λ/2 where aₖ ≠ 0, and |rₖ| ≤ λ/2
+//! elsewhere. The largest *violation* of this, over ‖b‖∞, is the certificate that coders report.
+//!
+//! [`Lasso`] states the problem and prepares an [`Encoder`], which checks the input, forms b and
+//! runs the threads. A [`SparseCoder`] only solves blocks of signals, on one thread. [`Omp`] answers
+//! another problem: a fixed number of non-zeros.
+
+mod active_set;
+mod driver;
+mod lasso;
+mod omp;
+mod problem;
+mod twist;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+pub use active_set::ActiveSet;
+pub(crate) use driver::Driver;
+pub use lasso::{Encoder, Lasso};
+pub use omp::{Omp, OmpEncoder, Selection};
+pub use problem::{Block, CodingProblem, Penalty, Solution};
+pub use twist::Twist;
+
+use crate::error::Result;
+use crate::real::Real;
+use crate::slot::{Slot, built_in};
+
+/// A solver for min aᵀQa − 2bᵀa + penalty(a).
+///
+/// `examples/custom_coder.rs` implements one, and [`check::coder`](crate::check::coder) tests one.
+pub trait SparseCoder<T: Real>: Debug + Send + Sync {
+    /// Does the work that depends only on the dictionary.
+    ///
+    /// # Errors
+    /// Must fail for a [`Penalty`] that the coder does not know.
+    fn prepare(&self, problem: &CodingProblem<T>) -> Result<Box<dyn PreparedCoder<T>>>;
+}
+
+/// A [`SparseCoder`] that is ready for one problem. Several threads call it at once.
+pub trait PreparedCoder<T: Real>: Send + Sync {
+    /// Returns one code for each column of the block.
+    ///
+    /// A code should depend only on its own column; training then gives the same bits however the
+    /// samples are cut into blocks.
+    ///
+    /// # Errors
+    /// Any error ends the run, and is reported as the coder's.
+    fn solve(&self, block: &Block<'_, T>) -> Result<Solution<T>>;
+}
+
+/// Lets a coder be chosen at run time, or be shared with its owner.
+impl<T: Real, C: SparseCoder<T> + ?Sized> SparseCoder<T> for Arc<C> {
+    fn prepare(&self, problem: &CodingProblem<T>) -> Result<Box<dyn PreparedCoder<T>>> {
+        C::prepare(self, problem)
+    }
+}
+
+built_in!(BuiltInCoder: SparseCoder as Coder { ActiveSet, Twist });
+pub(crate) type CoderSlot<T> = Slot<BuiltInCoder, dyn SparseCoder<T>>;
+
+/// The tolerance of a coder that was given none.
+fn default_tolerance<T: Real>() -> f64 {
+    if size_of::<T>() == size_of::<f32>() { 1e-5 } else { 1e-10 }
+}

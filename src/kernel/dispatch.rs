@@ -1,0 +1,161 @@
+//! Choosing an instruction set at run time.
+
+use nalgebra::DMatrixView;
+
+use super::active_set::{self, LassoGoal};
+use super::dense::Strided;
+use super::panel::{Gram, Panel};
+use super::projection::{self, Projection};
+use super::pursuit::{self, PursuitGoal};
+use super::simd::{Float, Pack};
+use super::sparse::SparseColumns;
+
+/// An instruction set for the coding kernels.
+///
+/// The best one that the processor has is used unless [`Lasso::simd`](crate::Lasso::simd) names
+/// another. All reach the same tolerance; their last bits may differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SimdLevel {
+    /// Plain Rust, on any processor.
+    Portable,
+    /// NEON, on 64-bit Arm.
+    Neon,
+    /// AVX2 with FMA, on x86-64.
+    Avx2,
+    /// AVX-512 (F, BW, CD, DQ and VL), on x86-64.
+    Avx512,
+}
+
+impl SimdLevel {
+    const ALL: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable];
+
+    /// The levels that this processor has, fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|level| level.is_available())
+    }
+
+    /// The fastest level that this processor has.
+    #[must_use]
+    pub fn best() -> Self {
+        Self::available().next().unwrap_or(Self::Portable)
+    }
+
+    pub(crate) fn is_available(self) -> bool {
+        match self {
+            Self::Portable => true,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => pulp::aarch64::Neon::is_available(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => pulp::x86::V3::is_available(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => pulp::x86::V4::is_available(),
+            _ => false,
+        }
+    }
+}
+
+/// Runs `$body`, compiled for `$level`. Only what is inlined into it gets the instructions.
+macro_rules! dispatch {
+    ($level:expr, |$simd:ident| $body:expr) => {
+        'chosen: {
+            #[cfg(target_arch = "x86_64")]
+            dispatch!(@try 'chosen, $level, Avx512, pulp::x86::V4, $simd, $body);
+            #[cfg(target_arch = "x86_64")]
+            dispatch!(@try 'chosen, $level, Avx2, pulp::x86::V3, $simd, $body);
+            #[cfg(target_arch = "aarch64")]
+            dispatch!(@try 'chosen, $level, Neon, pulp::aarch64::Neon, $simd, $body);
+            let $simd = pulp::Scalar128b;
+            break 'chosen $body;
+        }
+    };
+    (@try $label:lifetime, $level:expr, $name:ident, $token:ty, $simd:ident, $body:expr) => {
+        if let (SimdLevel::$name, Some($simd)) = ($level, <$token>::try_new()) {
+            break $label $simd.vectorize(#[inline(always)] || $body);
+        }
+    };
+}
+
+/// Lets the compiler vectorise the plain loops of an `#[inline(always)]` closure for this processor.
+#[inline(always)]
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    let level = SimdLevel::best();
+    dispatch!(level, |_simd| work())
+}
+
+/// The kernels of one float type. It also seals [`Real`](crate::Real).
+pub trait Kernels: Float {
+    fn project(
+        level: SimdLevel,
+        atoms: &Projection<Self>,
+        signals: DMatrixView<'_, Self>,
+        out: &mut [Pack<Self>],
+        first: usize,
+    );
+
+    /// Returns the codes and, for each, its relative violation and its count of steps.
+    fn lasso(
+        level: SimdLevel,
+        gram: &Gram<Self>,
+        linear: &Panel<Self>,
+        goal: LassoGoal<Self>,
+    ) -> (SparseColumns<Self>, Vec<(f64, usize)>);
+
+    fn pursue(
+        level: SimdLevel,
+        gram: &Gram<Self>,
+        linear: &Panel<Self>,
+        energies: &[Self],
+        goal: PursuitGoal<Self>,
+    ) -> SparseColumns<Self>;
+
+    /// `out` ← `scale`·a·b + `keep`·`out`, with `out` column-major and dense.
+    fn gemm(scale: Self, a: Strided<'_, Self>, b: Strided<'_, Self>, keep: Self, out: &mut [Self]);
+}
+
+macro_rules! kernels {
+    ($float:ty, $gemm:path) => {
+        impl Kernels for $float {
+            fn project(
+                level: SimdLevel,
+                atoms: &Projection<Self>,
+                signals: DMatrixView<'_, Self>,
+                out: &mut [Pack<Self>],
+                first: usize,
+            ) {
+                dispatch!(level, |simd| projection::apply(simd, atoms, signals, out, first))
+            }
+
+            fn lasso(
+                level: SimdLevel,
+                gram: &Gram<Self>,
+                linear: &Panel<Self>,
+                goal: LassoGoal<Self>,
+            ) -> (SparseColumns<Self>, Vec<(f64, usize)>) {
+                dispatch!(level, |simd| active_set::solve(simd, gram, linear, goal))
+            }
+
+            fn pursue(
+                level: SimdLevel,
+                gram: &Gram<Self>,
+                linear: &Panel<Self>,
+                energies: &[Self],
+                goal: PursuitGoal<Self>,
+            ) -> SparseColumns<Self> {
+                dispatch!(level, |simd| pursuit::solve(simd, gram, linear, energies, goal))
+            }
+
+            fn gemm(
+                scale: Self,
+                a: Strided<'_, Self>,
+                b: Strided<'_, Self>,
+                keep: Self,
+                out: &mut [Self],
+            ) {
+                super::dense::gemm($gemm, scale, a, b, keep, out);
+            }
+        }
+    };
+}
+kernels!(f32, matrixmultiply::sgemm);
+kernels!(f64, matrixmultiply::dgemm);

@@ -1,0 +1,27 @@
+//! Products, factorisations, SIMD and threads. The only home of `unsafe`.
+//!
+//! Each SIMD kernel has one body, written against [`simd::Lanes`]. [`Kernels`] compiles it here for
+//! every instruction set and both float types, so a downstream crate neither recompiles it nor
+//! needs a `target-cpu` flag.
+#![allow(unsafe_code)]
+
+mod active_set;
+mod basis;
+pub mod dense;
+mod dispatch;
+mod panel;
+mod pricing;
+mod projection;
+mod pursuit;
+mod simd;
+mod sparse;
+pub mod threads;
+mod vector;
+
+pub use active_set::LassoGoal;
+pub use dispatch::{Kernels, SimdLevel, vectorized};
+pub use panel::{Gram, Panel};
+pub use projection::Projection;
+pub use pursuit::PursuitGoal;
+pub use sparse::SparseColumns;
+pub use vector::{axpy, dot};

@@ -1,0 +1,248 @@
+//! Sixteen numbers treated as one, whatever the width of the machine's registers.
+
+use std::ops::Neg;
+
+use bytemuck::{Pod, Zeroable, cast};
+use pulp::Simd;
+
+/// The numbers in a [`Pack`].
+pub const LANES: usize = 16;
+
+/// What the kernels need of a number beyond arithmetic.
+pub trait Float: nalgebra::RealField + Pod + Neg<Output = Self> + Default {
+    const ZERO: Self;
+    const ONE: Self;
+    const EPSILON: Self;
+    const INFINITY: Self;
+    /// The smallest positive normal number.
+    const SMALLEST: Self;
+    /// The largest magnitude accepted as input: sums of squares of it stay finite.
+    const LARGEST: Self;
+    /// 0, 1, …, 15.
+    const RAMP: Pack<Self>;
+    /// The lane numbers as bit patterns.
+    const TAGS: Pack<Self>;
+    /// Every bit but the four that hold a tag.
+    const UNTAGGED: Pack<Self>;
+
+    fn of(value: f64) -> Self;
+    fn wide(self) -> f64;
+    fn bits(self) -> u64;
+    /// The value of a whole number below 2²³.
+    fn index(self) -> u32;
+}
+
+macro_rules! float {
+    ($float:ident, $bits:ident, $largest:expr) => {
+        impl Float for $float {
+            const ZERO: Self = 0.0;
+            const ONE: Self = 1.0;
+            const EPSILON: Self = $float::EPSILON;
+            const INFINITY: Self = $float::INFINITY;
+            const SMALLEST: Self = $float::MIN_POSITIVE;
+            const LARGEST: Self = $largest;
+            const RAMP: Pack<Self> = float!(@each lane => lane as $float);
+            const TAGS: Pack<Self> = float!(@each lane => $float::from_bits(lane as $bits));
+            const UNTAGGED: Pack<Self> = Pack([$float::from_bits(!(LANES as $bits - 1)); LANES]);
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as $float
+            }
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self.into()
+            }
+            #[inline(always)]
+            fn bits(self) -> u64 {
+                self.to_bits().into()
+            }
+            #[inline(always)]
+            fn index(self) -> u32 {
+                // Adding 1/ε moves the number into the low bits. Unlike `as`, it vectorises.
+                (self + 1.0 / $float::EPSILON).to_bits() as u32 & 0x7f_ffff
+            }
+        }
+    };
+    (@each $lane:ident => $value:expr) => {{
+        let (mut lanes, mut $lane) = ([0.0; LANES], 0);
+        while $lane < LANES {
+            lanes[$lane] = $value;
+            $lane += 1;
+        }
+        Pack(lanes)
+    }};
+}
+float!(f32, u32, 1e15);
+float!(f64, u64, 1e100);
+
+/// Sixteen numbers in memory, aligned to a cache line.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(64))]
+pub struct Pack<T>(pub [T; LANES]);
+
+// SAFETY: `Float` is implemented for f32 and f64 only, whose zero bits are a valid value.
+unsafe impl<T: Float> Zeroable for Pack<T> {}
+// SAFETY: sixteen f32 or f64 fill one or two cache lines exactly, so there is no padding.
+unsafe impl<T: Float> Pod for Pack<T> {}
+
+impl<T: Float> Pack<T> {
+    pub const ZERO: Self = Pack([T::ZERO; LANES]);
+}
+
+#[inline(always)]
+pub fn flat<T: Float>(packs: &[Pack<T>]) -> &[T] {
+    bytemuck::cast_slice(packs)
+}
+
+#[inline(always)]
+pub fn flat_mut<T: Float>(packs: &mut [Pack<T>]) -> &mut [T] {
+    bytemuck::cast_slice_mut(packs)
+}
+
+/// Arithmetic on sixteen numbers in registers. A value of this type proves that the processor has
+/// the instructions.
+pub trait Lanes<T: Float>: Copy {
+    type V: Pod;
+    /// How many `V` fit in the register file.
+    const REGISTERS: usize;
+
+    fn splat(self, value: T) -> Self::V;
+    fn add(self, a: Self::V, b: Self::V) -> Self::V;
+    fn sub(self, a: Self::V, b: Self::V) -> Self::V;
+    fn mul(self, a: Self::V, b: Self::V) -> Self::V;
+    fn div(self, a: Self::V, b: Self::V) -> Self::V;
+    fn max(self, a: Self::V, b: Self::V) -> Self::V;
+    fn and(self, a: Self::V, b: Self::V) -> Self::V;
+    fn or(self, a: Self::V, b: Self::V) -> Self::V;
+    /// a·b + c
+    fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
+    /// `yes` where a > b, `no` elsewhere.
+    fn if_greater(self, a: Self::V, b: Self::V, yes: Self::V, no: Self::V) -> Self::V;
+    fn largest(self, a: Self::V) -> T;
+    fn sum(self, a: Self::V) -> T;
+
+    #[inline(always)]
+    fn zero(self) -> Self::V {
+        Zeroable::zeroed()
+    }
+
+    #[inline(always)]
+    fn load(self, pack: &Pack<T>) -> Self::V {
+        cast(*pack)
+    }
+
+    #[inline(always)]
+    fn store(self, value: Self::V) -> Pack<T> {
+        cast(value)
+    }
+
+    #[inline(always)]
+    fn abs(self, a: Self::V) -> Self::V {
+        self.max(a, self.sub(self.zero(), a))
+    }
+
+    /// # Safety
+    /// Every index must lie within `values`.
+    #[inline(always)]
+    unsafe fn gather(self, values: &[T], indices: &[u32; LANES]) -> Self::V {
+        let mut pack = Pack::ZERO;
+        for (lane, &index) in pack.0.iter_mut().zip(indices) {
+            debug_assert!((index as usize) < values.len());
+            // SAFETY: the caller's promise.
+            *lane = unsafe { *values.get_unchecked(index as usize) };
+        }
+        self.load(&pack)
+    }
+
+    /// One in `lane`, zero elsewhere. Writing the lane to memory instead would stall the next load.
+    #[inline(always)]
+    fn unit(self, lane: usize) -> Self::V {
+        let distance = self.abs(self.sub(self.load(&T::RAMP), self.splat(T::RAMP.0[lane])));
+        self.max(self.zero(), self.sub(self.splat(T::ONE), distance))
+    }
+
+    /// The largest of finite, non-negative values, to within its last four bits, and its lane.
+    #[inline(always)]
+    fn argmax(self, a: Self::V) -> (T, usize) {
+        // The lane rides in those four bits, so one reduction finds both.
+        let tagged = self.or(self.and(a, self.load(&T::UNTAGGED)), self.load(&T::TAGS));
+        let best = self.largest(tagged);
+        (best, best.bits() as usize % LANES)
+    }
+}
+
+macro_rules! lanes {
+    ($simd:ty, fused: $fused:expr, f32: $singles:expr, f64: $doubles:expr) => {
+        lanes!(@impl $simd, $fused, f32, f32s, $singles, splat_f32s, mul_add_f32s, greater_than_f32s,
+            select_f32s, reduce_max_f32s, reduce_sum_f32s, add add_f32s, sub sub_f32s, mul mul_f32s,
+            div div_f32s, max max_f32s, and and_f32s, or or_f32s);
+        lanes!(@impl $simd, $fused, f64, f64s, $doubles, splat_f64s, mul_add_f64s, greater_than_f64s,
+            select_f64s, reduce_max_f64s, reduce_sum_f64s, add add_f64s, sub sub_f64s, mul mul_f64s,
+            div div_f64s, max max_f64s, and and_f64s, or or_f64s);
+    };
+    (@impl $simd:ty, $fused:expr, $float:ty, $register:ident, $count:expr, $splat:ident,
+        $mul_add:ident, $greater:ident, $select:ident, $largest:ident, $sum:ident,
+        $($name:ident $native:ident),*) => {
+        impl Lanes<$float> for $simd {
+            type V = [<$simd as Simd>::$register; $count];
+            const REGISTERS: usize = <$simd as Simd>::REGISTER_COUNT / $count;
+
+            #[inline(always)]
+            fn splat(self, value: $float) -> Self::V {
+                [self.$splat(value); $count]
+            }
+            $(
+                #[inline(always)]
+                fn $name(self, mut a: Self::V, b: Self::V) -> Self::V {
+                    for i in 0..$count {
+                        a[i] = self.$native(a[i], b[i]);
+                    }
+                    a
+                }
+            )*
+            #[inline(always)]
+            fn mul_add(self, a: Self::V, b: Self::V, mut c: Self::V) -> Self::V {
+                if !$fused {
+                    return Lanes::<$float>::add(self, Lanes::<$float>::mul(self, a, b), c);
+                }
+                for i in 0..$count {
+                    c[i] = self.$mul_add(a[i], b[i], c[i]);
+                }
+                c
+            }
+            #[inline(always)]
+            fn if_greater(self, a: Self::V, b: Self::V, yes: Self::V, mut no: Self::V) -> Self::V {
+                for i in 0..$count {
+                    no[i] = self.$select(self.$greater(a[i], b[i]), yes[i], no[i]);
+                }
+                no
+            }
+            #[inline(always)]
+            fn largest(self, a: Self::V) -> $float {
+                let mut all = a;
+                for &register in &a[1..] {
+                    all = Lanes::<$float>::max(self, all, [register; $count]);
+                }
+                self.$largest(all[0])
+            }
+            #[inline(always)]
+            fn sum(self, a: Self::V) -> $float {
+                let mut all = a;
+                for &register in &a[1..] {
+                    all = Lanes::<$float>::add(self, all, [register; $count]);
+                }
+                self.$sum(all[0])
+            }
+        }
+    };
+}
+
+// Without the instruction, a fused multiply-add is a slow library call.
+lanes!(pulp::Scalar128b, fused: false, f32: 4, f64: 8);
+#[cfg(target_arch = "x86_64")]
+lanes!(pulp::x86::V3, fused: true, f32: 2, f64: 4);
+#[cfg(target_arch = "x86_64")]
+lanes!(pulp::x86::V4, fused: true, f32: 1, f64: 2);
+#[cfg(target_arch = "aarch64")]
+lanes!(pulp::aarch64::Neon, fused: true, f32: 4, f64: 8);
