@@ -64,6 +64,20 @@ impl<T: Real> Dictionary<T> {
         (&self.atoms).into()
     }
 
+    pub(crate) fn columns(&self, atoms: std::ops::Range<usize>) -> DMatrixView<'_, T> {
+        let rows = self.dimension();
+        dense::view(&self.atoms.as_slice()[atoms.start * rows..], rows, atoms.len(), rows)
+    }
+
+    pub(crate) fn values(&self) -> &[T] {
+        self.atoms.as_slice()
+    }
+
+    /// Only finite atoms may be written.
+    pub(crate) fn matrix_mut(&mut self) -> &mut DMatrix<T> {
+        &mut self.atoms
+    }
+
     /// D, by value.
     #[must_use]
     pub fn into_matrix(self) -> DMatrix<T> {

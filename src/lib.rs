@@ -1,27 +1,54 @@
 //! x
 #[macro_use]
 mod macros;
+mod cache;
+pub mod classify;
 pub mod coder;
 mod codes;
 mod convergence;
 mod dictionary;
+pub mod discrimination;
 mod error;
+pub mod features;
 mod kernel;
+mod labels;
+pub mod learn;
 mod matrix;
+mod model;
+mod moments;
+mod progress;
 mod random;
 mod real;
+pub mod recognition;
+mod report;
 mod require;
+mod reservoir;
+mod samples;
 mod slot;
+mod source;
+mod statistics;
 #[cfg(feature = "serde")]
 mod tensor;
+pub mod updater;
+pub use recognition::{Recognition, Recognizer};
+pub mod evaluate;
+#[cfg(feature = "serde")]
+pub mod store;
+pub use coder::{Encoder, Lasso};
+pub use codes::{Code, Codes};
+pub use convergence::Convergence;
+pub use dictionary::Dictionary;
+pub use error::{Error, Result, Role};
+pub use kernel::SimdLevel;
+pub use labels::{Label, Labels};
+pub use learn::Jdl;
+pub use matrix::{columns, normalize_columns};
+pub use model::Model;
+pub use moments::Moments;
 pub use nalgebra;
-pub use {
-    coder::{Encoder, Lasso},
-    codes::*,
-    convergence::*,
-    dictionary::Dictionary,
-    error::*,
-    kernel::SimdLevel,
-    matrix::{columns, normalize_columns},
-    real::Real,
-};
+pub use progress::{Observer, Progress, Stage};
+pub use real::Real;
+pub use report::{Report, RoundReport, Stop};
+pub use samples::Samples;
+pub use source::{SampleSource, Sink};
+pub use statistics::{ClassStatistics, Statistics};

@@ -105,3 +105,10 @@ pub fn signals<T: Real>(signals: DMatrixView<'_, T>, dimension: usize) -> Result
     equal("the dimension of the signals", signals.nrows(), dimension)?;
     finite("the signals", signals)
 }
+
+/// Input to learn from.
+pub fn samples<T: Real>(samples: DMatrixView<'_, T>) -> Result<()> {
+    data(samples.ncols() > 0, "there are no samples to learn from")?;
+    at_least("dimension", samples.nrows(), 1)?;
+    finite("the samples", samples)
+}

@@ -11,7 +11,7 @@ use super::simd::{Float, LANES, Lanes, Pack, flat, flat_mut};
 use super::sparse::SparseColumns;
 
 /// A shortlist is stale once its best gain falls to this share of its first.
-const STALE: f64 = 0.05;
+const STALE: f64 = 0.02;
 /// Pivots are at least this many ε of Qₖₖ. An atom that depends on the support then takes a long
 /// step along the null direction, which swaps it in, and needs no case of its own.
 const PIVOT_FLOOR: f64 = 16.0;
@@ -182,7 +182,7 @@ impl<'a, T: Float, S: Lanes<T>> Solver<'a, T, S> {
     fn gather(&self, column: &[Pack<T>]) -> S::V {
         assert_eq!(column.len(), self.residual.len());
         // SAFETY: shortlisted atoms come from pricing or the support, so they lie within that height.
-        unsafe { self.simd.gather(flat(column), &self.shortlist.atoms) }
+        self.simd.load(&unsafe { self.simd.gather(flat(column), &self.shortlist.atoms) })
     }
 
     #[inline(always)]
@@ -293,7 +293,7 @@ impl<'a, T: Float, S: Lanes<T>> Solver<'a, T, S> {
                     simd.sub(simd.zero(), simd.mul(simd.load(target), simd.load(signs))),
                 );
             }
-            if simd.largest(crossing) > T::ZERO {
+            if simd.any_greater(crossing, simd.zero()) {
                 let entries =
                     flat(&self.target[..live]).iter().zip(flat(&self.signs)).zip(flat(&self.code));
                 for (k, ((&target, &sign), &code)) in entries.enumerate() {

@@ -55,6 +55,12 @@ impl SimdLevel {
     }
 }
 
+/// Pins a closure to `FnOnce`. Otherwise it is called through a shim that is not inlined.
+#[inline(always)]
+fn once<R, F: FnOnce() -> R>(work: F) -> F {
+    work
+}
+
 /// Runs `$body`, compiled for `$level`. Only what is inlined into it gets the instructions.
 macro_rules! dispatch {
     ($level:expr, |$simd:ident| $body:expr) => {
@@ -71,7 +77,7 @@ macro_rules! dispatch {
     };
     (@try $label:lifetime, $level:expr, $name:ident, $token:ty, $simd:ident, $body:expr) => {
         if let (SimdLevel::$name, Some($simd)) = ($level, <$token>::try_new()) {
-            break $label $simd.vectorize(#[inline(always)] || $body);
+            break $label $simd.vectorize(once(#[inline(always)] || $body));
         }
     };
 }

@@ -5,6 +5,8 @@ use std::ops::Neg;
 use bytemuck::{Pod, Zeroable, cast};
 use pulp::Simd;
 
+use super::gather::Gather;
+
 /// The numbers in a [`Pack`].
 pub const LANES: usize = 16;
 
@@ -102,7 +104,7 @@ pub fn flat_mut<T: Float>(packs: &mut [Pack<T>]) -> &mut [T] {
 
 /// Arithmetic on sixteen numbers in registers. A value of this type proves that the processor has
 /// the instructions.
-pub trait Lanes<T: Float>: Copy {
+pub trait Lanes<T: Float>: Copy + Gather<T> {
     type V: Pod;
     /// How many `V` fit in the register file.
     const REGISTERS: usize;
@@ -119,6 +121,7 @@ pub trait Lanes<T: Float>: Copy {
     fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
     /// `yes` where a > b, `no` elsewhere.
     fn if_greater(self, a: Self::V, b: Self::V, yes: Self::V, no: Self::V) -> Self::V;
+    fn any_greater(self, a: Self::V, b: Self::V) -> bool;
     fn largest(self, a: Self::V) -> T;
     fn sum(self, a: Self::V) -> T;
 
@@ -140,19 +143,6 @@ pub trait Lanes<T: Float>: Copy {
     #[inline(always)]
     fn abs(self, a: Self::V) -> Self::V {
         self.max(a, self.sub(self.zero(), a))
-    }
-
-    /// # Safety
-    /// Every index must lie within `values`.
-    #[inline(always)]
-    unsafe fn gather(self, values: &[T], indices: &[u32; LANES]) -> Self::V {
-        let mut pack = Pack::ZERO;
-        for (lane, &index) in pack.0.iter_mut().zip(indices) {
-            debug_assert!((index as usize) < values.len());
-            // SAFETY: the caller's promise.
-            *lane = unsafe { *values.get_unchecked(index as usize) };
-        }
-        self.load(&pack)
     }
 
     /// One in `lane`, zero elsewhere. Writing the lane to memory instead would stall the next load.
@@ -217,6 +207,14 @@ macro_rules! lanes {
                     no[i] = self.$select(self.$greater(a[i], b[i]), yes[i], no[i]);
                 }
                 no
+            }
+            #[inline(always)]
+            fn any_greater(self, a: Self::V, b: Self::V) -> bool {
+                let mut bits = 0;
+                for i in 0..$count {
+                    bits |= bytemuck::bytes_of(&self.$greater(a[i], b[i])).iter().fold(0, |all, byte| all | byte);
+                }
+                bits != 0
             }
             #[inline(always)]
             fn largest(self, a: Self::V) -> $float {

@@ -1,0 +1,134 @@
+//! Learns to classify labelled vectors from a CSV file, or the bundled digits.
+//!
+//!     cargo run --release --example classify
+//!     cargo run --release --example classify -- train.csv --test test.csv --method fddl
+
+#[path = "common/cli.rs"]
+mod cli;
+#[path = "common/delimited.rs"]
+mod delimited;
+#[path = "common/experiment.rs"]
+mod experiment;
+#[path = "common/table.rs"]
+mod table;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use cli::Outcome;
+use experiment::{Method, Results, Settings};
+use jdl::classify::{ByCodes, ClassifierTrainer, Combine, Preprocess, Svm};
+use jdl::evaluate::{Confusion, Split};
+use jdl::{Jdl, Labels, Report};
+use table::Table;
+
+/// Learns dictionaries from labelled vectors, and scores them.
+#[derive(Parser)]
+struct Args {
+    /// One sample a row, with its label first [default: the bundled digits]
+    train: Option<PathBuf>,
+    /// The samples to score on [default: every fifth of each class is held out]
+    #[arg(long)]
+    test: Option<PathBuf>,
+    /// Don't scale the samples to unit norm
+    #[arg(long)]
+    raw: bool,
+    /// How jdl and imdl decide
+    #[arg(long, value_enum, default_value_t = Rule::Cost)]
+    rule: Rule,
+    #[command(flatten)]
+    settings: Settings,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    threads: cli::Threads,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Rule {
+    /// The dictionary with the lowest coding cost
+    Cost,
+    /// One SVM on all the codes
+    Joined,
+    /// An SVM for each dictionary, with their scores summed
+    Sum,
+    /// An SVM for each dictionary, with one vote each
+    Vote,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    args.threads.run(|| run(&args))
+}
+
+fn read(path: &Path) -> Outcome<Table> {
+    Ok(Table::parse(&delimited::read_text(path)?)
+        .map_err(|error| format!("{}: {error}", path.display()))?)
+}
+
+fn run(args: &Args) -> Outcome {
+    let all = args
+        .train
+        .as_deref()
+        .map_or_else(|| Table::parse(include_str!("data/digits.csv")), read)?;
+    let (train, test) = match &args.test {
+        Some(path) => (all, read(path)?),
+        None => Split::every_nth(&all.labels, 5)
+            .map(|split| (all.select(&split.train), all.select(&split.test)))?,
+    };
+    Labels::new(&train.labels).classes_of(&test.labels)?;
+    let (dimension, count) = train.samples.shape();
+    if test.samples.nrows() != dimension {
+        Err(format!(
+            "the test samples have {} values, but the training samples have {dimension}",
+            test.samples.nrows()
+        ))?;
+    }
+
+    let (settings, started) = (&args.settings, Instant::now());
+    let learner =
+        |default_atoms| settings.adjust(Jdl::new(settings.atoms.unwrap_or(default_atoms)));
+    let by_codes = |learner, rule| {
+        let trainer = match rule {
+            Rule::Cost => ByCodes::lowest_cost(learner),
+            Rule::Joined => ByCodes::svm(learner, Svm::default()),
+            Rule::Sum => ByCodes::svm(learner, Svm::default().combine(Combine::Sum)),
+            Rule::Vote => ByCodes::svm(learner, Svm::default().combine(Combine::Vote)),
+        };
+        score(args, trainer, &train, &test, |fitted| {
+            (fitted.model().shared_atoms(), fitted.model().report())
+        })
+    };
+    let results = match settings.method {
+        Method::Jdl => by_codes(learner(48), args.rule),
+        Method::Imdl => by_codes(learner(48).independent(), args.rule),
+        Method::Scspm => by_codes(learner(256).unsupervised(), Rule::Joined),
+        Method::Dksvd => score(
+            args,
+            settings.dksvd(count.min(500), (dimension / 10).clamp(1, 30)),
+            &train,
+            &test,
+            |fitted| (0, fitted.model().report()),
+        ),
+        Method::Fddl => score(args, settings.fddl(7), &train, &test, |fitted| (0, fitted.report())),
+    };
+    results?.print(started.elapsed().as_secs_f64(), args.json)
+}
+
+/// `describe` finds the number of shared atoms and the report in the fitted classifier.
+fn score<C: ClassifierTrainer<f32>>(
+    args: &Args,
+    trainer: C,
+    train: &Table,
+    test: &Table,
+    describe: impl Fn(&C::Model) -> (usize, &Report),
+) -> Outcome<Results> {
+    let trainer = Preprocess::new(trainer).unit_norm(!args.raw);
+    let fitted = trainer.fit_with(&train.samples, &train.labels, experiment::progress_bar())?;
+    let confusion = Confusion::new(fitted.labels(), &test.labels, &fitted.predict(&test.samples)?)?;
+    let (shared_atoms, report) = describe(fitted.classifier().classifier());
+    Ok(Results { confusion, shared_atoms, report: report.clone() })
+}

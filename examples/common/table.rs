@@ -1,0 +1,118 @@
+//! Labelled vectors from CSV: one sample a row, with the label first.
+
+use jdl::nalgebra::DMatrix;
+
+use crate::cli::Outcome;
+use crate::delimited::{self, Row};
+
+pub struct Table {
+    pub samples: DMatrix<f32>,
+    pub labels: Vec<String>,
+}
+
+fn number(cell: &str) -> Option<f32> {
+    cell.replace(',', ".").replace('−', "-").parse().ok()
+}
+
+/// Whether `1,234` could be a whole number with its thousands marked.
+fn looks_grouped(cell: &str) -> bool {
+    let parts = cell.trim_start_matches(['-', '+', '−']).split_once(',');
+    parts.is_some_and(|(head, tail)| {
+        (1..=3).contains(&head.len()) && !head.starts_with('0') && tail.len() == 3
+    })
+}
+
+/// Whether the values count up from 0 or 1, as the column names of an unnamed table do.
+fn counts_up(values: &[f32]) -> bool {
+    values.len() > 1
+        && [0.0, 1.0].contains(&values[0])
+        && values.windows(2).all(|pair| pair[1] == pair[0] + 1.0)
+}
+
+/// The first cell seen with each decimal mark.
+#[derive(Default)]
+struct Marks {
+    point: Option<String>,
+    comma: Option<String>,
+    comma_is_decimal: bool,
+}
+
+impl Marks {
+    fn note(&mut self, cell: &str, line: usize) {
+        let place = || format!("{cell:?} on line {line}");
+        if cell.contains(',') {
+            self.comma.get_or_insert_with(place);
+            self.comma_is_decimal |= !looks_grouped(cell);
+        } else if cell.contains('.') {
+            self.point.get_or_insert_with(place);
+        }
+    }
+
+    fn require_clear(self) -> Outcome {
+        match (self.comma, self.point) {
+            (Some(comma), Some(point)) => Err(format!("{comma} has a comma and {point} a point; use one decimal mark, and none for thousands").into()),
+            (Some(comma), None) if !self.comma_is_decimal => Err(format!("the comma of {comma} may mark decimals or thousands; use a point, or no mark").into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Table {
+    /// Titles and headers above the first row with a number are passed over.
+    pub fn parse(text: &str) -> Outcome<Self> {
+        let numeric = |cells: &[String]| {
+            cells.len() > 1 && cells[1..].iter().all(|cell| number(cell).is_some())
+        };
+        let (mut values, mut labels, mut marks) =
+            (Vec::new(), Vec::<String>::new(), Marks::default());
+        let (mut headers, mut first) = (Vec::new(), None);
+        for row in delimited::rows(text, numeric) {
+            let Row { line, mut cells } = row?;
+            if first.is_none() && cells[1..].iter().all(|cell| number(cell).is_none()) {
+                headers.push((line, cells.swap_remove(0)));
+                continue;
+            }
+            let (first_line, width) = *first.get_or_insert((line, cells.len()));
+            if cells.len() != width {
+                Err(format!(
+                    "line {line} has {} cells, but line {first_line} has {width}; one is missing, empty or extra",
+                    cells.len()
+                ))?;
+            }
+            if let Some(column) = cells.iter().position(String::is_empty) {
+                Err(format!("line {line}, column {}: the cell is empty", column + 1))?;
+            }
+            for (cell, column) in cells[1..].iter().zip(2..) {
+                let value = number(cell).filter(|value| value.is_finite());
+                values.push(value.ok_or_else(|| {
+                    format!("line {line}, column {column}: {cell:?} is not a finite number")
+                })?);
+                marks.note(cell, line);
+            }
+            labels.push(cells.swap_remove(0));
+        }
+        marks.require_clear()?;
+        let dimension = first
+            .ok_or(
+                "no row holds a label and then numbers, separated by commas, semicolons or tabs",
+            )?
+            .1
+            - 1;
+        if let Some((line, label)) = headers.iter().find(|(_, cell)| labels.contains(cell)) {
+            Err(format!("line {line} has the label {label:?}, but no numbers"))?;
+        }
+        if labels.len() > 1 && counts_up(&values[..dimension]) && !labels[1..].contains(&labels[0])
+        {
+            labels.remove(0);
+            values.drain(..dimension);
+        }
+        Ok(Self { samples: DMatrix::from_vec(dimension, labels.len(), values), labels })
+    }
+
+    pub fn select(&self, places: &[usize]) -> Self {
+        Self {
+            samples: self.samples.select_columns(places),
+            labels: places.iter().map(|&place| self.labels[place].clone()).collect(),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Classifying vectors by their codes over JDL's dictionaries.
+
+use nalgebra::{DMatrix, DMatrixView};
+
+use super::{Classifier, ClassifierTrainer, Svm, SvmModel};
+use crate::error::Result;
+use crate::kernel::threads;
+use crate::learn::Jdl;
+use crate::model::Model;
+use crate::progress::Observer;
+use crate::real::Real;
+use crate::require;
+use crate::samples::Samples;
+
+/// Learns dictionaries, and classifies a vector by its codes over all of them.
+///
+/// SVMs are trained on the samples coded afresh, just as a new sample is: the codes of training
+/// were pulled towards their class, and would give the label away.
+///
+/// ```
+/// use jdl::classify::{ByCodes, ClassifierTrainer};
+/// use jdl::{Jdl, nalgebra::DMatrix};
+///
+/// // Even columns lie in one plane, and odd columns in another.
+/// let x = DMatrix::from_fn(4, 40, |i, j| if i / 2 == j % 2 { ((i + j) as f32).sin() } else { 0.0 });
+/// let labels: Vec<usize> = (0..40).map(|j| j % 2).collect();
+/// let fitted = ByCodes::lowest_cost(Jdl::new(3)).fit(&x, &labels)?;
+/// assert_eq!(fitted.predict(&x)?, labels);
+/// # Ok::<(), jdl::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound = "", deny_unknown_fields)
+)]
+pub struct ByCodes<T: Real> {
+    learner: Jdl<T>,
+    svm: Option<Svm>,
+}
+
+impl<T: Real> ByCodes<T> {
+    /// Picks the class whose dictionary gives the lowest ‖x − Dᵢa‖² + λ‖a‖₁. The learner must not be
+    /// unsupervised.
+    #[must_use]
+    pub fn lowest_cost(learner: Jdl<T>) -> Self {
+        Self { learner, svm: None }
+    }
+
+    /// Gives the codes to SVMs, with one section for each dictionary.
+    #[must_use]
+    pub fn svm(learner: Jdl<T>, svm: Svm) -> Self {
+        Self { learner, svm: Some(svm) }
+    }
+}
+
+impl<T: Real> ClassifierTrainer<T> for ByCodes<T> {
+    type Model = ByCodesModel<T>;
+
+    fn check(&self) -> Result<()> {
+        self.learner.check()?;
+        match &self.svm {
+            Some(svm) => ClassifierTrainer::<T>::check(svm),
+            None => require::data(
+                !self.learner.unsupervised,
+                "the lowest cost needs a dictionary for each class, but the learner is unsupervised",
+            ),
+        }
+    }
+
+    fn train(
+        &self,
+        samples: &Samples<'_, T>,
+        observer: &mut Observer<'_>,
+    ) -> Result<ByCodesModel<T>> {
+        self.check()?;
+        require::two_classes(samples.classes())?;
+        let model = self.learner.fit_with(samples, &mut *observer)?;
+        let train = |svm: &Svm| {
+            let features = stacked_codes(&model, samples.matrix())?;
+            svm.train(
+                &samples.described_by(&features)?.in_sections(model.dictionaries().len())?,
+                observer,
+            )
+        };
+        let svm = self.svm.as_ref().map(train).transpose()?;
+        Ok(ByCodesModel { model, svm })
+    }
+}
+
+/// The codes over each dictionary, one below the other, each padded to the longest.
+fn stacked_codes<T: Real>(model: &Model<T>, signals: DMatrixView<'_, T>) -> Result<DMatrix<T>> {
+    let mut features = DMatrix::zeros(model.widest() * model.dictionaries().len(), signals.ncols());
+    for (section, encoder) in model.encoders()?.iter().enumerate() {
+        let top = section * model.widest();
+        for (j, code) in encoder.encode(signals)?.codes.iter().enumerate() {
+            code.iter().for_each(|(atom, value)| features[(top + atom, j)] = value);
+        }
+    }
+    Ok(features)
+}
+
+/// What [`ByCodes`] learns. Without SVMs, a class's score is minus its coding cost.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound = "", deny_unknown_fields)
+)]
+pub struct ByCodesModel<T: Real> {
+    pub(crate) model: Model<T>,
+    svm: Option<SvmModel<T>>,
+}
+
+impl<T: Real> ByCodesModel<T> {
+    /// The dictionaries, and the report of their fit.
+    #[must_use]
+    pub fn model(&self) -> &Model<T> {
+        &self.model
+    }
+
+    /// The SVMs, unless it decides by cost.
+    #[must_use]
+    pub fn svm(&self) -> Option<&SvmModel<T>> {
+        self.svm.as_ref()
+    }
+}
+
+impl<T: Real> Classifier<T> for ByCodesModel<T> {
+    fn classes(&self) -> usize {
+        self.svm.as_ref().map_or(self.model.dictionaries().len(), SvmModel::classes)
+    }
+
+    fn scores(&self, features: DMatrixView<'_, T>) -> Result<DMatrix<f64>> {
+        if let Some(svm) = &self.svm {
+            return svm.scores((&stacked_codes(&self.model, features)?).into());
+        }
+        let costs = threads::try_map(self.model.encoders()?, |encoder| {
+            encoder.costs(features, &encoder.encode(features)?.codes)
+        })?;
+        Ok(DMatrix::from_fn(costs.len(), features.ncols(), |class, j| -costs[class][j]))
+    }
+}

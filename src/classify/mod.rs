@@ -1,0 +1,170 @@
+//! Classifiers for vectors.
+//!
+//! | trainer | decides by |
+//! | --- | --- |
+//! | [`Svm`] | linear SVMs on the vectors, or on each section of them with a vote |
+//! | [`ByCodes`] | the codes over [`Jdl`](crate::Jdl) dictionaries: their cost, or SVMs on them |
+//! | [`Dksvd`] | a linear map that is learned with the dictionary |
+//! | [`Fddl`] | residuals and distances to the class means, over Fisher dictionaries |
+//! | [`Preprocess`] | any of these, after PCA or scaling to unit norm |
+
+mod by_codes;
+mod dksvd;
+mod fddl;
+mod fddl_model;
+mod pca;
+mod preprocess;
+mod svm;
+mod svm_dual;
+
+use std::ops::ControlFlow;
+
+pub use by_codes::{ByCodes, ByCodesModel};
+pub use dksvd::{Dksvd, DksvdModel};
+pub use fddl::Fddl;
+pub use fddl_model::{FddlModel, FddlRule};
+use nalgebra::{DMatrix, DMatrixView};
+pub use pca::Pca;
+pub use preprocess::{Preprocess, PreprocessModel};
+pub use svm::{Combine, Svm, SvmModel};
+
+use crate::error::{Result, Role};
+use crate::labels::{Label, Labels};
+use crate::matrix;
+use crate::progress::{Observer, Progress, unobserved};
+use crate::real::Real;
+use crate::require;
+use crate::samples::Samples;
+
+/// A fitted classifier, over the classes 0..C.
+pub trait Classifier<T: Real>: Send + Sync {
+    /// C, the number of classes.
+    fn classes(&self) -> usize;
+
+    /// A finite score for each class (row) and each column of `features`. The highest wins.
+    ///
+    /// # Errors
+    /// If the dimension is not that of training, or a value is not finite.
+    fn scores(&self, features: DMatrixView<'_, T>) -> Result<DMatrix<f64>>;
+}
+
+/// The settings of a classifier, which can be trained.
+pub trait ClassifierTrainer<T: Real>: Sync {
+    /// What training gives.
+    type Model: Classifier<T>;
+
+    /// Checks the settings, so that a pipeline can fail before its long stages. Default: all is well.
+    ///
+    /// # Errors
+    /// If a setting is out of range.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Trains on samples whose classes are 0..C.
+    ///
+    /// # Errors
+    /// If a setting or the data don't allow it, or the observer breaks.
+    fn train(&self, samples: &Samples<'_, T>, observer: &mut Observer<'_>) -> Result<Self::Model>;
+
+    /// Trains on the columns of `features`, with a label for each.
+    ///
+    /// # Errors
+    /// As [`Samples::labelled`] and [`ClassifierTrainer::train`].
+    fn fit<'a, L: Label>(
+        &self,
+        features: impl Into<DMatrixView<'a, T>>,
+        labels: &[L],
+    ) -> Result<Labelled<L, Self::Model>> {
+        self.fit_with(features, labels, unobserved)
+    }
+
+    /// Like [`ClassifierTrainer::fit`], with an [`Observer`].
+    ///
+    /// # Errors
+    /// As [`ClassifierTrainer::fit`].
+    fn fit_with<'a, L: Label>(
+        &self,
+        features: impl Into<DMatrixView<'a, T>>,
+        labels: &[L],
+        mut observer: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Labelled<L, Self::Model>> {
+        let classifier = self.train(&Samples::labelled(features, labels)?, &mut observer)?;
+        Ok(Labelled { labels: Labels::new(labels), classifier })
+    }
+}
+
+/// A classifier that answers in the caller's labels.
+///
+/// ```
+/// use jdl::classify::{ClassifierTrainer, Svm};
+///
+/// let x = jdl::columns(&[-2.0, -1.0, 1.0, 2.0], 1)?;
+/// let fitted = Svm::default().fit(x, &["cold", "cold", "warm", "warm"])?;
+/// assert_eq!(fitted.predict(jdl::columns(&[1.5], 1)?)?, ["warm"]);
+/// # Ok::<(), jdl::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(
+        deny_unknown_fields,
+        bound(deserialize = "L: Label + serde::Deserialize<'de>, C: serde::Deserialize<'de>")
+    )
+)]
+pub struct Labelled<L, C> {
+    pub(crate) labels: Labels<L>,
+    pub(crate) classifier: C,
+}
+
+impl<L: Label, C> Labelled<L, C> {
+    /// The label of each class.
+    #[must_use]
+    pub fn labels(&self) -> &Labels<L> {
+        &self.labels
+    }
+
+    /// The classifier, which gives the scores.
+    #[must_use]
+    pub fn classifier(&self) -> &C {
+        &self.classifier
+    }
+
+    /// The label of each column of `features`.
+    ///
+    /// # Errors
+    /// As [`Classifier::scores`].
+    pub fn predict<'a, T: Real>(&self, features: impl Into<DMatrixView<'a, T>>) -> Result<Vec<L>>
+    where
+        C: Classifier<T>,
+    {
+        let labels = self.labels.as_slice();
+        let scores = checked_scores(&self.classifier, features.into(), labels.len())?;
+        Ok(winners(&scores).map(|class| labels[class].clone()).collect())
+    }
+}
+
+/// Asks a classifier for scores, and holds it to its contract.
+pub(crate) fn checked_scores<T: Real>(
+    classifier: &impl Classifier<T>,
+    features: DMatrixView<'_, T>,
+    classes: usize,
+) -> Result<DMatrix<f64>> {
+    let scores = classifier.scores(features)?;
+    require::equal("the number of rows of the scores", scores.nrows(), classes.max(1))
+        .and_then(|()| require::data(classes > 0, "it has no classes"))
+        .and_then(|()| {
+            require::equal("the number of columns of the scores", scores.ncols(), features.ncols())
+        })
+        .and_then(|()| {
+            require::data(require::all_finite(scores.as_slice()), "a score is NaN or infinite")
+        })
+        .map_err(|error| error.blame(Role::Classifier))?;
+    Ok(scores)
+}
+
+/// The first class with the highest score, for each column.
+pub(crate) fn winners(scores: &DMatrix<f64>) -> impl Iterator<Item = usize> {
+    scores.column_iter().map(|scores| matrix::argmax(scores.iter()))
+}

@@ -1,0 +1,137 @@
+//! Dividing samples between training and testing, class by class.
+
+use nalgebra::DMatrixView;
+
+use super::Confusion;
+use crate::classify::ClassifierTrainer;
+use crate::error::Result;
+use crate::labels::{Label, Labels};
+use crate::matrix;
+use crate::random::Random;
+use crate::real::Real;
+use crate::require;
+use crate::samples;
+
+/// The places of the training samples and of the test samples, each ascending.
+///
+/// Every constructor keeps the classes' proportions, and leaves each class a training sample.
+///
+/// ```
+/// let split = jdl::evaluate::Split::every_nth(&['a', 'b', 'a', 'b', 'a'], 2)?;
+/// assert_eq!((split.train, split.test), (vec![0, 1, 4], vec![2, 3]));
+/// # Ok::<(), jdl::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Split {
+    /// The samples to train on.
+    pub train: Vec<usize>,
+    /// The samples to score on.
+    pub test: Vec<usize>,
+}
+
+fn members<L: Label>(labels: &[L]) -> Vec<Vec<usize>> {
+    let (distinct, class_of_each) = Labels::index(labels);
+    samples::members(&class_of_each, distinct.as_slice().len())
+}
+
+impl Split {
+    fn holding_out(mut test: Vec<usize>, len: usize) -> Result<Self> {
+        require::data(!test.is_empty(), "no class has enough samples to hold one out for testing")?;
+        test.sort_unstable();
+        Ok(Self {
+            train: (0..len).filter(|place| test.binary_search(place).is_err()).collect(),
+            test,
+        })
+    }
+
+    /// Holds out the n-th, 2n-th, … sample of each class, in the order given.
+    ///
+    /// # Errors
+    /// If `n` is below 2, or no class has that many samples.
+    pub fn every_nth<L: Label>(labels: &[L], n: usize) -> Result<Self> {
+        require::at_least("n", n, 2)?;
+        Self::holding_out(
+            members(labels)
+                .into_iter()
+                .flat_map(|class| class.into_iter().skip(n - 1).step_by(n))
+                .collect(),
+            labels.len(),
+        )
+    }
+
+    /// Holds out this share of each class, at random. For repeated splits, vary the seed.
+    ///
+    /// # Errors
+    /// If the share is not between 0 and 1, or holds out nothing.
+    pub fn random<L: Label>(labels: &[L], test_share: f64, seed: u64) -> Result<Self> {
+        require::setting(
+            "test_share",
+            test_share,
+            test_share > 0.0 && test_share < 1.0,
+            "between 0 and 1",
+        )?;
+        let mut random = Random::new(seed, 0);
+        let held = members(labels).into_iter().flat_map(|mut class| {
+            random.shuffle(&mut class);
+            class.truncate(
+                ((class.len() as f64 * test_share).round() as usize).min(class.len() - 1),
+            );
+            class
+        });
+        Self::holding_out(held.collect(), labels.len())
+    }
+
+    /// Random folds, each held out in turn. The only sample of a class is never held out.
+    ///
+    /// # Errors
+    /// If there are fewer than 2 folds, or more folds than samples to hold out.
+    pub fn folds<L: Label>(labels: &[L], folds: usize, seed: u64) -> Result<Vec<Self>> {
+        let mut random = Random::new(seed, 0);
+        let mut classes = members(labels);
+        classes.retain(|class| class.len() > 1);
+        classes.iter_mut().for_each(|class| random.shuffle(class));
+        let deck = classes.concat();
+        require::setting(
+            "folds",
+            folds,
+            (2..=deck.len()).contains(&folds),
+            format_args!("from 2 to the {} samples that can be held out", deck.len()),
+        )?;
+        (0..folds)
+            .map(|fold| {
+                Self::holding_out(
+                    deck.iter().copied().skip(fold).step_by(folds).collect(),
+                    labels.len(),
+                )
+            })
+            .collect()
+    }
+
+    /// Trains on the training columns of `features`, and scores on the test columns.
+    ///
+    /// # Errors
+    /// If a place is out of range, the counts differ, or training or prediction fails.
+    pub fn score<'a, T: Real, L: Label>(
+        &self,
+        trainer: &impl ClassifierTrainer<T>,
+        features: impl Into<DMatrixView<'a, T>>,
+        labels: &[L],
+    ) -> Result<Confusion<L>> {
+        let features = features.into();
+        require::equal("the number of labels", labels.len(), features.ncols())?;
+        self.train
+            .iter()
+            .chain(&self.test)
+            .try_for_each(|&place| require::below("a place in the split", place, labels.len()))?;
+        let labels_at = |places: &[usize]| {
+            places.iter().map(|&place| labels[place].clone()).collect::<Vec<L>>()
+        };
+        let fitted =
+            trainer.fit(&matrix::select(features, &self.train), &labels_at(&self.train))?;
+        Confusion::new(
+            fitted.labels(),
+            &labels_at(&self.test),
+            &fitted.predict(&matrix::select(features, &self.test))?,
+        )
+    }
+}

@@ -1,0 +1,109 @@
+//! Reading JPEG and PNG files.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Seek};
+use std::path::Path;
+
+use image::{DynamicImage, ImageDecoder, ImageReader};
+
+use super::image::Image;
+use crate::error::{Error, Result};
+
+/// Decodes JPEG and PNG into the picture that a viewer shows: turned as its EXIF data says, with
+/// any transparency laid over white, at 8 bits a channel. Colour profiles are not applied.
+///
+/// The format is told by content, not by name. Needs the `image` feature.
+///
+/// ```no_run
+/// let image = jdl::features::Decoder::default().open("daisy.jpg")?;
+/// # Ok::<(), jdl::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decoder {
+    max_pixels: u64,
+}
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self { max_pixels: 120_000_000 }
+    }
+}
+
+impl Decoder {
+    setters! {
+        /// The largest picture accepted, checked from its header. Default 120 million pixels.
+        max_pixels: u64,
+    }
+
+    /// Reads a file.
+    ///
+    /// # Errors
+    /// If it can't be read, is no JPEG or PNG, is damaged, or has too many pixels. The error names it.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Image> {
+        let path = path.as_ref();
+        File::open(path)
+            .map_err(Error::from)
+            .and_then(|file| self.read(BufReader::new(file)))
+            .map_err(|error| error.in_file(path))
+    }
+
+    /// Decodes the bytes of a file.
+    ///
+    /// # Errors
+    /// As [`Decoder::open`].
+    pub fn decode(&self, bytes: &[u8]) -> Result<Image> {
+        self.read(Cursor::new(bytes))
+    }
+
+    /// Whether a file begins like an image of any common format, even one that can't be decoded here.
+    ///
+    /// # Errors
+    /// If it can't be read.
+    pub fn is_image(path: impl AsRef<Path>) -> Result<bool> {
+        let path = path.as_ref();
+        let reader = File::open(path)
+            .and_then(|file| ImageReader::new(BufReader::new(file)).with_guessed_format());
+        Ok(reader.map_err(|error| Error::from(error).in_file(path))?.format().is_some())
+    }
+
+    fn read(&self, input: impl BufRead + Seek) -> Result<Image> {
+        let mut decoder =
+            ImageReader::new(input).with_guessed_format()?.into_decoder().map_err(Error::other)?;
+        let (width, height) = decoder.dimensions();
+        let found = u64::from(width) * u64::from(height);
+        if found > self.max_pixels {
+            let what = format!("the number of pixels in {width} × {height}");
+            return Err(Error::Limit {
+                what,
+                found: found.into(),
+                limit: self.max_pixels.into(),
+                setting: "max_pixels",
+            });
+        }
+        let orientation = decoder.orientation().map_err(Error::other)?;
+        let mut picture = DynamicImage::from_decoder(decoder).map_err(Error::other)?;
+        picture.apply_orientation(orientation);
+        let (width, height, colour) =
+            (picture.width() as usize, picture.height() as usize, picture.color());
+        let values = match (colour.has_color(), colour.has_alpha()) {
+            (true, false) => picture.into_rgb8().into_raw(),
+            (false, false) => picture.into_luma8().into_raw(),
+            (true, true) => over_white(&picture.into_rgba8(), 3),
+            (false, true) => over_white(&picture.into_luma_alpha8(), 1),
+        };
+        Image::from_bytes(width, height, values)
+    }
+}
+
+fn over_white(pixels: &[u8], channels: usize) -> Vec<u8> {
+    let mut opaque = Vec::with_capacity(pixels.len() / (channels + 1) * channels);
+    for pixel in pixels.chunks_exact(channels + 1) {
+        let alpha = u32::from(pixel[channels]);
+        opaque.extend(
+            pixel[..channels]
+                .iter()
+                .map(|&value| 255 - ((u32::from(255 - value) * alpha + 127) / 255) as u8),
+        );
+    }
+    opaque
+}

@@ -1,0 +1,82 @@
+//! Making atoms from samples.
+
+use nalgebra::{DMatrix, DMatrixView};
+
+use crate::dictionary::Dictionary;
+use crate::error::Result;
+use crate::kernel::{axpy, dense};
+use crate::matrix;
+use crate::random::Random;
+use crate::real::Real;
+use crate::require;
+
+/// Unit atoms from random non-zero samples, and from mixtures of them once those run out.
+pub(crate) fn starting_atoms<T: Real>(
+    samples: DMatrixView<'_, T>,
+    count: usize,
+    random: &mut Random,
+) -> Result<Dictionary<T>> {
+    let columns =
+        random.permutation(samples.ncols()).into_iter().map(|j| dense::column(samples, j));
+    let usable: Vec<&[T]> =
+        columns.filter(|sample| sample.iter().any(|&x| x != T::ZERO)).take(count).collect();
+    let mut atoms = DMatrix::zeros(samples.nrows(), count);
+    for (k, atom) in matrix::columns_mut(&mut atoms).enumerate() {
+        if let Some(sample) = usable.get(k) {
+            atom.copy_from_slice(sample);
+        } else if usable.is_empty() {
+            atom.fill_with(|| T::of(random.signed()));
+        } else {
+            // Positive weights, so that the mixture serves non-negative codes too.
+            (0..3).for_each(|_| {
+                axpy(atom, T::of(random.signed().abs()), usable[random.below(usable.len())])
+            });
+        }
+        matrix::normalize(atom);
+    }
+    Dictionary::new(atoms)
+}
+
+/// Turns atom `k` into the next of `samples`, if there is one left.
+pub(crate) fn redraw<'a, T: Real>(
+    dictionary: &mut Dictionary<T>,
+    k: usize,
+    samples: &mut impl Iterator<Item = &'a [T]>,
+) -> bool {
+    let Some(sample) = samples.find(|sample| sample.iter().any(|&x| x != T::ZERO)) else {
+        return false;
+    };
+    let atom = &mut dictionary.matrix_mut().as_mut_slice()[k * sample.len()..][..sample.len()];
+    atom.copy_from_slice(sample);
+    matrix::normalize(atom);
+    true
+}
+
+/// The samples, from the largest error down.
+pub(crate) fn worst_fitted<'a, T: Real>(
+    samples: DMatrixView<'a, T>,
+    errors: &[f64],
+) -> impl Iterator<Item = &'a [T]> + use<'a, T> {
+    let mut order: Vec<usize> = (0..errors.len()).collect();
+    order.sort_by(|&a, &b| errors[b].total_cmp(&errors[a]));
+    order.into_iter().map(move |j| dense::column(samples, j))
+}
+
+/// Refuses a λ at which no atom of the unit ball is ever used: |dᵀx| ≤ ‖x‖ ≤ λ/2.
+pub(crate) fn require_useful_lambda(lambda: f64, peak_energy: f64) -> Result<()> {
+    require::data(peak_energy > 0.0, "every sample is zero, so there is nothing to learn")?;
+    let largest = 2.0 * peak_energy.sqrt();
+    require::setting(
+        "lambda",
+        lambda,
+        lambda < largest,
+        format_args!("below {largest:.3e} for these samples, or every code is zero"),
+    )
+}
+
+/// The largest ‖x‖².
+pub(crate) fn peak_energy<T: Real>(samples: DMatrixView<'_, T>) -> f64 {
+    (0..samples.ncols())
+        .map(|j| matrix::squared_norm(dense::column(samples, j)))
+        .fold(0.0, f64::max)
+}

@@ -1,0 +1,21 @@
+//! Learning dictionaries.
+//!
+//! [`Jdl`] is the paper's method, and with other settings also IMDL and plain ℓ1 dictionary
+//! learning. [`Training`] is the same run a pass at a time. [`Online`] learns one dictionary from
+//! mini-batches, and [`Ksvd`] one for codes with a fixed number of non-zeros.
+
+pub(crate) mod atoms;
+mod jdl;
+mod ksvd;
+mod online;
+mod pass;
+pub(crate) mod rounds;
+mod sharing;
+mod training;
+mod update;
+
+pub use jdl::{Jdl, Order};
+pub use ksvd::{AtomUpdate, Ksvd, KsvdModel};
+pub use online::{Online, OnlineLearner};
+pub use sharing::Sharing;
+pub use training::Training;

@@ -1,0 +1,35 @@
+//! Repeating a round of a method that holds its samples in memory.
+
+use crate::error::Result;
+use crate::progress::{Observer, Progress, Stage};
+use crate::report::{self, Report, RoundReport, Stop};
+
+/// Runs `round` until the limit, convergence, or the observer's request.
+pub(crate) fn repeat(
+    stage: Stage,
+    limit: usize,
+    tolerance: f64,
+    observer: &mut Observer<'_>,
+    mut round: impl FnMut() -> Result<RoundReport>,
+) -> Result<Report> {
+    let mut rounds = Vec::new();
+    let stop = loop {
+        if let Some(stop) = report::verdict(&rounds, limit, tolerance) {
+            break stop;
+        }
+        let outcome = round()?;
+        rounds.push(outcome);
+        if !carry_on(Progress::round(stage, rounds.len(), limit, outcome.objective()), observer)? {
+            break Stop::Requested;
+        }
+    };
+    Ok(Report { initial_rounds: Vec::new(), rounds, stop })
+}
+
+/// Tells the observer. Its break ends [`Stage::Learning`] early, and fails any other stage.
+pub(super) fn carry_on(progress: Progress, observer: &mut Observer<'_>) -> Result<bool> {
+    match progress.stage {
+        Stage::Learning => Ok(observer(&progress).is_continue()),
+        _ => progress.tell(observer).map(|()| true),
+    }
+}

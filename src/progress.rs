@@ -1,0 +1,78 @@
+//! Watching a fit, and stopping it.
+
+use std::fmt;
+use std::ops::ControlFlow;
+
+use crate::error::{Error, Result};
+
+/// What a fit is busy with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Drawing descriptors from the inputs; counts inputs.
+    Sampling,
+    /// Learning the starting dictionaries; counts rounds.
+    Initialising,
+    /// The method's own rounds; counts rounds.
+    Learning,
+    /// Turning inputs into pooled codes; counts inputs.
+    Pooling,
+    /// Training a classifier; counts sections of the features.
+    Classifying,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Sampling => "sampling",
+            Self::Initialising => "initialising",
+            Self::Learning => "learning",
+            Self::Pooling => "pooling",
+            Self::Classifying => "classifying",
+        })
+    }
+}
+
+/// How far a fit has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The stage.
+    pub stage: Stage,
+    /// What is done of it.
+    pub done: usize,
+    /// The most that there is to do.
+    pub total: usize,
+    /// The objective per sample, after a round.
+    pub objective: Option<f64>,
+}
+
+impl Progress {
+    /// Progress without an objective.
+    #[must_use]
+    pub fn new(stage: Stage, done: usize, total: usize) -> Self {
+        Self { stage, done, total, objective: None }
+    }
+
+    pub(crate) fn round(stage: Stage, done: usize, total: usize, objective: f64) -> Self {
+        Self { stage, done, total, objective: Some(objective) }
+    }
+
+    /// Tells an observer, in a stage that has nothing to keep.
+    ///
+    /// # Errors
+    /// [`Error::Stopped`] if the observer breaks.
+    pub fn tell(self, observer: &mut Observer<'_>) -> Result<()> {
+        if observer(&self).is_break() { Err(Error::Stopped) } else { Ok(()) }
+    }
+}
+
+/// A closure that follows a fit, on the calling thread.
+///
+/// Breaking during [`Stage::Learning`] ends those rounds and keeps the dictionaries so far; a fit
+/// with later stages goes on to them. Breaking in any other stage gives [`Error::Stopped`].
+pub type Observer<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
+
+pub(crate) fn unobserved(_: &Progress) -> ControlFlow<()> {
+    ControlFlow::Continue(())
+}

@@ -1,0 +1,38 @@
+//! Working through inputs that are loaded on demand.
+
+use std::borrow::Borrow;
+
+use crate::error::{Error, Result, Role};
+use crate::features::{Descriptors, FeatureExtractor};
+use crate::kernel::threads;
+use crate::progress::{Observer, Progress, Stage};
+
+/// Inputs that each thread handles between two reports of progress.
+const INPUTS_PER_THREAD: usize = 16;
+
+pub(super) fn describe<E: FeatureExtractor>(
+    extractor: &E,
+    input: impl Borrow<E::Input>,
+) -> Result<Descriptors<E::Scalar>> {
+    extractor.extract(input.borrow()).map_err(|error| error.blame(Role::Extractor))
+}
+
+/// Runs `work` on the inputs `0..count` on all threads, and hands `keep` the results in order.
+pub(super) fn for_each<R: Send>(
+    count: usize,
+    stage: Stage,
+    observer: &mut Observer<'_>,
+    work: impl Fn(usize) -> Result<R> + Sync + Send,
+    mut keep: impl FnMut(usize, R) -> Result<()>,
+) -> Result<()> {
+    Progress::new(stage, 0, count).tell(observer)?;
+    for wave in threads::ranges(count, INPUTS_PER_THREAD * threads::count()) {
+        for (index, result) in wave.clone().zip(threads::map(wave.clone(), &work)) {
+            result
+                .and_then(|result| keep(index, result))
+                .map_err(|cause| Error::Input { index, cause: Box::new(cause) })?;
+        }
+        Progress::new(stage, wave.end, count).tell(observer)?;
+    }
+    Ok(())
+}

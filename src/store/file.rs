@@ -1,0 +1,191 @@
+//! The file format: safetensors, with the rest of the value as JSON in its metadata.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use ciborium::Value;
+use safetensors::tensor::{Dtype, SafeTensors, TensorView};
+use serde_bytes::ByteBuf;
+
+use super::tree::{self, Tensors};
+use super::{Parts, Stored};
+use crate::error::{Error, Result};
+use crate::tensor::Tensor;
+
+const VERSION: u32 = 1;
+
+/// What a file holds.
+struct Contents {
+    kind: String,
+    json: String,
+    tensors: Tensors,
+}
+
+impl Contents {
+    fn checksum(&self) -> String {
+        let mut crc = crc32fast::Hasher::new();
+        crc.update(format!("{}\n{}\n", self.kind, self.json).as_bytes());
+        for (name, Tensor { dtype, shape: [columns, rows], data }) in &self.tensors {
+            crc.update(format!("{name} {dtype} {columns} {rows}\n").as_bytes());
+            crc.update(data);
+        }
+        format!("{:08x}", crc.finalize())
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut views = Vec::new();
+        for (name, Tensor { dtype, shape, data }) in &self.tensors {
+            let dtype = if dtype == "F32" { Dtype::F32 } else { Dtype::F64 };
+            views.push((name, TensorView::new(dtype, shape.to_vec(), data).map_err(Error::other)?));
+        }
+        let metadata = [
+            ("jdl_version", VERSION.to_string()),
+            ("kind", self.kind.clone()),
+            ("content", self.json.clone()),
+            ("crc32", self.checksum()),
+        ];
+        safetensors::serialize(
+            views,
+            Some(HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)))),
+        )
+        .map_err(Error::other)
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let damaged = |cause| {
+            Error::other(format!(
+                "this is not a model file, or it is cut short or damaged ({cause})"
+            ))
+        };
+        let (_, header) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
+        let entry = |key: &str| {
+            let value = header.metadata().as_ref().and_then(|metadata| metadata.get(key));
+            value.cloned().ok_or_else(|| {
+                Error::other(format!("this is not a model file: its metadata lacks `{key}`"))
+            })
+        };
+        let version = entry("jdl_version")?;
+        if version != VERSION.to_string() {
+            return Err(Error::other(format!(
+                "the file has format version {version:?}, but this release reads up to {VERSION}; upgrade jdl"
+            )));
+        }
+        let mut tensors = Tensors::new();
+        for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.iter() {
+            let shape = view
+                .shape()
+                .try_into()
+                .map_err(|_| Error::other(format!("the tensor {name:?} is not a matrix")))?;
+            tensors.insert(
+                name.into(),
+                Tensor { dtype: view.dtype().to_string(), shape, data: ByteBuf::from(view.data()) },
+            );
+        }
+        let contents = Self { kind: entry("kind")?, json: entry("content")?, tensors };
+        if contents.checksum() != entry("crc32")? {
+            return Err(Error::other("the checksum is wrong, so the file was altered or damaged"));
+        }
+        Ok(contents)
+    }
+}
+
+pub(super) fn save<M: Stored>(model: &M, path: &Path) -> Result<()> {
+    let mut tensors = Tensors::new();
+    let json =
+        tree::split(Value::serialized(model).map_err(plainly)?, "", &mut tensors)?.to_string();
+    let bytes = Contents { kind: M::kind(), json, tensors }.to_bytes()?;
+
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Opened here so that it gets the usual permissions, not a temporary file's private ones.
+    let mut file =
+        tempfile::Builder::new().prefix(".jdl-").make_in(folder, |path| File::create_new(path))?;
+    file.write_all(&bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path).map_err(|failure| failure.error)?;
+    Ok(())
+}
+
+fn plainly(ciborium::value::Error::Custom(message): ciborium::value::Error) -> Error {
+    Error::other(message)
+}
+
+/// Reads files written by [`Stored::save`]. Needs the `safetensors` feature.
+///
+/// ```no_run
+/// use jdl::Model;
+/// use jdl::store::{Loader, Parts};
+///
+/// # let my_coder = jdl::coder::Twist::default();
+/// let parts = Parts::default().coder(my_coder);
+/// let model: Model<f32> = Loader::default().max_bytes(1 << 20).load("model.safetensors", &parts)?;
+/// # Ok::<(), jdl::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loader {
+    max_bytes: u64,
+}
+
+impl Default for Loader {
+    fn default() -> Self {
+        Self { max_bytes: 4 << 30 }
+    }
+}
+
+impl Loader {
+    setters! {
+        /// The largest file accepted. Loading takes up to three times its size in memory. Default 4 GiB.
+        max_bytes: u64,
+    }
+
+    /// Reads and checks a file, and hands it the caller's own parts.
+    ///
+    /// # Errors
+    /// If the file can't be read; is too large, cut short or altered; is of a newer format, another
+    /// kind or the other float type; or needs a part that is not given. The error names the file.
+    pub fn load<M: Stored>(&self, path: impl AsRef<Path>, parts: &Parts<M::Scalar>) -> Result<M> {
+        let decode = |Contents { kind, json, mut tensors }| {
+            if kind != M::kind() {
+                return Err(Error::other(format!(
+                    "the file holds a {kind:?}, but a {:?} was asked for",
+                    M::kind()
+                )));
+            }
+            let mut model: M =
+                tree::join(serde_json::from_str(&json).map_err(Error::other)?, &mut tensors)?
+                    .deserialized()
+                    .map_err(plainly)?;
+            model.restore(parts).map(|()| model)
+        };
+        self.read(path.as_ref()).and_then(decode).map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    /// The [`Stored::kind`] of what a file holds.
+    ///
+    /// # Errors
+    /// If the file can't be read; is too large, cut short or altered; or is of a newer format.
+    pub fn kind(&self, path: impl AsRef<Path>) -> Result<String> {
+        self.read(path.as_ref())
+            .map(|contents| contents.kind)
+            .map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    fn read(&self, path: &Path) -> Result<Contents> {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        if size > self.max_bytes {
+            return Err(Error::Limit {
+                what: "the size of the file in bytes".into(),
+                found: size.into(),
+                limit: self.max_bytes.into(),
+                setting: "max_bytes",
+            });
+        }
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize).map_err(Error::other)?;
+        file.take(size).read_to_end(&mut bytes)?;
+        Contents::from_bytes(&bytes)
+    }
+}

@@ -1,0 +1,102 @@
+//! The name of each stored type, and where its plug-ins sit.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Parts, Stored};
+use crate::classify::{
+    ByCodesModel, DksvdModel, FddlModel, Labelled, Pca, PreprocessModel, SvmModel,
+};
+use crate::error::Result;
+use crate::features::FeatureExtractor;
+use crate::labels::Label;
+use crate::learn::{KsvdModel, OnlineLearner, Training};
+use crate::model::Model;
+use crate::real::Real;
+use crate::recognition::{Pooler, Recognizer};
+use crate::statistics::Statistics;
+
+/// `path => part` names a slot, and the field of [`Parts`] that fills it.
+macro_rules! stored {
+    ($($type:ident as $kind:literal { $($($path:ident).+ => $part:ident),* })+) => {$(
+        impl<T: Real> Stored for $type<T> {
+            type Scalar = T;
+
+            fn kind() -> String {
+                $kind.into()
+            }
+
+            fn restore(&mut self, _parts: &Parts<T>) -> Result<()> {
+                $(self.$($path).+.restore(_parts.$part.as_ref())?;)*
+                Ok(())
+            }
+        }
+    )+};
+}
+
+stored! {
+    Model as "model" { lasso.coder => coder }
+    Training as "training" { settings.lasso.coder => coder, settings.updater => updater, settings.term => term }
+    OnlineLearner as "online" { settings.lasso.coder => coder, settings.updater => updater }
+    Statistics as "statistics" {}
+    KsvdModel as "ksvd" {}
+    Pca as "pca" {}
+    SvmModel as "svm" {}
+    ByCodesModel as "by-codes" { model.lasso.coder => coder }
+    DksvdModel as "dksvd" {}
+    FddlModel as "fddl" { lasso.coder => coder }
+}
+
+impl<T: Real, C: Stored<Scalar = T>> Stored for PreprocessModel<T, C> {
+    type Scalar = T;
+
+    fn kind() -> String {
+        format!("preprocess({})", C::kind())
+    }
+
+    fn restore(&mut self, parts: &Parts<T>) -> Result<()> {
+        self.classifier.restore(parts)
+    }
+}
+
+impl<L: Label + Serialize + DeserializeOwned, C: Stored> Stored for Labelled<L, C> {
+    type Scalar = C::Scalar;
+
+    fn kind() -> String {
+        format!("labelled({})", C::kind())
+    }
+
+    fn restore(&mut self, parts: &Parts<C::Scalar>) -> Result<()> {
+        self.classifier.restore(parts)
+    }
+}
+
+impl<E: FeatureExtractor + Serialize + DeserializeOwned> Stored for Pooler<E> {
+    type Scalar = E::Scalar;
+
+    fn kind() -> String {
+        "pooler".into()
+    }
+
+    fn restore(&mut self, parts: &Parts<E::Scalar>) -> Result<()> {
+        self.model.restore(parts)
+    }
+}
+
+impl<L, E, C> Stored for Recognizer<L, E, C>
+where
+    L: Label + Serialize + DeserializeOwned,
+    E: FeatureExtractor + Serialize + DeserializeOwned,
+    C: Stored<Scalar = E::Scalar>,
+{
+    type Scalar = E::Scalar;
+
+    fn kind() -> String {
+        format!("recognizer({})", C::kind())
+    }
+
+    fn restore(&mut self, parts: &Parts<E::Scalar>) -> Result<()> {
+        self.pooler.restore(parts)?;
+        self.classifier.restore(parts)
+    }
+}

@@ -1,0 +1,121 @@
+//! Storing models and checkpoints.
+//!
+//! With the `serde` feature, settings, models and statistics can go to any serde format, and are
+//! checked as they are read. With `safetensors`, [`Stored::save`] and [`Stored::load`] use files
+//! that carry a version and a checksum, and whose matrices NumPy can read.
+//!
+//! A caller's own extractor or classifier is stored whole, through its own serde implementations. A
+//! caller's own coder, updater or term is stored by name, and handed back through [`Parts`].
+
+#[cfg(feature = "safetensors")]
+mod file;
+mod kinds;
+#[cfg(feature = "safetensors")]
+mod tree;
+
+#[cfg(feature = "safetensors")]
+use std::path::Path;
+use std::sync::Arc;
+
+#[cfg(feature = "safetensors")]
+pub use file::Loader;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::coder::SparseCoder;
+use crate::discrimination::Discrimination;
+use crate::error::Result;
+use crate::real::Real;
+use crate::updater::DictionaryUpdater;
+
+/// A fitted model or a checkpoint. A classifier of one's own needs only a [`kind`](Stored::kind)
+/// to be stored inside a [`Recognizer`](crate::Recognizer).
+///
+/// ```
+/// # #[cfg(feature = "safetensors")] {
+/// use jdl::{Jdl, Model, Samples, nalgebra::DMatrix, store::Stored};
+///
+/// let x = DMatrix::from_fn(6, 40, |i, j| ((i * j) as f32).sin());
+/// let model = Jdl::new(8).unsupervised().fit(&Samples::unlabelled(&x)?)?;
+///
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("model.safetensors");
+/// model.save(&path)?;
+/// assert_eq!(Model::load(&path)?, model);
+/// # }
+/// # Ok::<(), jdl::Error>(())
+/// ```
+pub trait Stored: Serialize + DeserializeOwned {
+    /// The float type of its parts.
+    type Scalar: Real;
+
+    /// The name under which files record this type. It must never change.
+    fn kind() -> String;
+
+    /// Hands back the caller's own parts, after deserialising. Default: there are none.
+    ///
+    /// # Errors
+    /// [`Error::MissingPart`](crate::Error::MissingPart) if one is needed and not given.
+    fn restore(&mut self, _parts: &Parts<Self::Scalar>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes a file beside `path` and then renames it, so an older file stays whole whatever happens.
+    ///
+    /// # Errors
+    /// If the file can't be written.
+    #[cfg(feature = "safetensors")]
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        file::save(self, path.as_ref()).map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    /// Reads a file with the default [`Loader`].
+    ///
+    /// # Errors
+    /// As [`Loader::load`].
+    #[cfg(feature = "safetensors")]
+    fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Loader::default().load(path, &Parts::default())
+    }
+}
+
+/// The caller's own parts, for a stored model that used them.
+///
+/// ```
+/// use jdl::{coder::Twist, store::Parts};
+///
+/// # let my_coder = Twist::default();
+/// let parts = Parts::<f32>::default().coder(my_coder);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Parts<T: Real> {
+    coder: Option<Arc<dyn SparseCoder<T>>>,
+    updater: Option<Arc<dyn DictionaryUpdater<T>>>,
+    term: Option<Arc<dyn Discrimination<T>>>,
+}
+
+impl<T: Real> Default for Parts<T> {
+    fn default() -> Self {
+        Self { coder: None, updater: None, term: None }
+    }
+}
+
+impl<T: Real> Parts<T> {
+    /// The coder. Models and checkpoints need it.
+    #[must_use]
+    pub fn coder(self, coder: impl SparseCoder<T> + 'static) -> Self {
+        Self { coder: Some(Arc::new(coder)), ..self }
+    }
+
+    /// The updater. Only checkpoints need it.
+    #[must_use]
+    pub fn updater(self, updater: impl DictionaryUpdater<T> + 'static) -> Self {
+        Self { updater: Some(Arc::new(updater)), ..self }
+    }
+
+    /// The discrimination term. Only checkpoints need it.
+    #[must_use]
+    pub fn discrimination(self, term: impl Discrimination<T> + 'static) -> Self {
+        Self { term: Some(Arc::new(term)), ..self }
+    }
+}

@@ -1,0 +1,105 @@
+//! The default updater.
+
+use nalgebra::{DMatrix, DMatrixViewMut};
+
+use super::{DictionaryUpdater, clip_to_unit_ball, in_f64};
+use crate::convergence::Convergence;
+use crate::error::Result;
+use crate::kernel::{axpy, dense, dot, threads, vectorized};
+use crate::moments::Moments;
+use crate::real::Real;
+use crate::require;
+
+/// Block coordinate descent: dₖ ← project(dₖ + (pₖ − Dgₖ)/Gₖₖ), swept over the atoms until they settle.
+///
+/// No step raises the objective. The violation that it reports is the root mean square of the last
+/// sweep's moves, each weighted by Gₖₖ.
+///
+/// ```
+/// use jdl::{Jdl, updater::BlockDescent};
+///
+/// let jdl = Jdl::<f32>::new(64).updater(BlockDescent::default().max_iterations(5));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+pub struct BlockDescent {
+    tolerance: f64,
+    max_iterations: usize,
+}
+
+impl Default for BlockDescent {
+    fn default() -> Self {
+        Self { tolerance: 1e-5, max_iterations: 500 }
+    }
+}
+
+impl BlockDescent {
+    setters! {
+        /// The move at which the atoms have settled. Default 1e-5.
+        tolerance: f64,
+        /// The most sweeps. Default 500.
+        max_iterations: usize,
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        require::positive("tolerance", self.tolerance)?;
+        require::at_least("max_iterations", self.max_iterations, 1)
+    }
+
+    fn solve(&self, moments: &Moments, atoms: &mut DMatrix<f64>) -> Convergence {
+        let weight = moments.gram.trace().max(f64::MIN_POSITIVE);
+        let (mut sweeps, mut violation) = (0, f64::INFINITY);
+        while violation > self.tolerance && sweeps < self.max_iterations {
+            violation = (sweep(moments, atoms) / weight).sqrt();
+            sweeps += 1;
+        }
+        Convergence::new(violation, self.tolerance, sweeps)
+    }
+}
+
+impl<T: Real> DictionaryUpdater<T> for BlockDescent {
+    fn update(&self, moments: &Moments, atoms: DMatrixViewMut<'_, T>) -> Result<Convergence> {
+        self.check()?;
+        in_f64(moments, atoms, |atoms| self.solve(moments, atoms))
+    }
+}
+
+/// Returns Σ Gₖₖ‖move of dₖ‖².
+fn sweep(moments: &Moments, atoms: &mut DMatrix<f64>) -> f64 {
+    // One product gives the gradients of a group; each move then corrects those still to come.
+    const GROUP: usize = 32;
+    let (dimension, mut moved) = (atoms.nrows(), 0.0);
+    for group in threads::ranges(atoms.ncols(), GROUP) {
+        let mut gradients = moments.cross.columns_range(group.clone()).into_owned();
+        dense::subtract_product(
+            &mut gradients,
+            dense::plain(&*atoms),
+            dense::plain(moments.gram.columns_range(group.clone())),
+        );
+        vectorized(
+            #[inline(always)]
+            || {
+                for k in group.clone().filter(|&k| moments.gram[(k, k)] > f64::MIN_POSITIVE) {
+                    let usage = moments.gram[(k, k)];
+                    let (step, later) = gradients.as_mut_slice()[(k - group.start) * dimension..]
+                        .split_at_mut(dimension);
+                    let atom = &mut atoms.as_mut_slice()[k * dimension..][..dimension];
+                    step.iter_mut().zip(&*atom).for_each(|(step, old)| *step = old + *step / usage);
+                    clip_to_unit_ball(step);
+                    step.iter_mut()
+                        .zip(atom)
+                        .for_each(|(step, atom)| (*step, *atom) = (*step - *atom, *step));
+                    moved += usage * dot(step, step);
+                    for (gradient, other) in later.chunks_exact_mut(dimension).zip(k + 1..) {
+                        axpy(gradient, -moments.gram[(other, k)], step);
+                    }
+                }
+            },
+        );
+    }
+    moved
+}
