@@ -86,7 +86,7 @@ fn run(args: &Args) -> Outcome {
 
     let settings = &args.settings;
     let recognition = match args.preset {
-        Preset::Paper => paper::recognition(settings),
+        Preset::Paper => paper::recognition(settings, 1),
     };
     let results = match settings.method {
         Method::Dksvd => {

@@ -5,7 +5,6 @@ use nalgebra::{DMatrix, DMatrixView};
 use crate::error::Result;
 use crate::kernel::dense;
 use crate::labels::{Label, Labels};
-use crate::matrix;
 use crate::real::Real;
 use crate::require;
 use crate::source::{SampleSource, Sink};
@@ -111,14 +110,6 @@ impl<'a, T: Real> Samples<'a, T> {
     /// Other features of the same samples.
     pub(crate) fn described_by<'b>(&self, features: &'b DMatrix<T>) -> Result<Samples<'b, T>> {
         Samples::new(features.into(), self.class_of_each.clone(), self.classes)
-    }
-
-    /// A copy of some columns, and their classes.
-    pub(crate) fn select(&self, columns: &[usize]) -> (DMatrix<T>, Vec<usize>) {
-        (
-            matrix::select(self.matrix, columns),
-            columns.iter().map(|&j| self.class_of_each[j]).collect(),
-        )
     }
 
     /// The columns of each class.

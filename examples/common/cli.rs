@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Threads {
     /// Threads to use [default: one for each core]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]

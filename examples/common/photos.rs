@@ -13,7 +13,7 @@ pub struct Photos {
     pub paths: Vec<PathBuf>,
     pub labels: Vec<String>,
     /// Left, top, width and height, where only a part is wanted.
-    boxes: Vec<Option<[usize; 4]>>,
+    pub boxes: Vec<Option<[usize; 4]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -122,12 +122,13 @@ impl<T: Real> ClassifierTrainer<T> for Dksvd {
             stacked.rows(0, dimension).into_owned(),
             matrix::widen(stacked.rows(dimension, samples.classes())),
         );
+        let longest = atoms::peak_energy((&atoms).into()).sqrt();
         for (atom, weights) in
             matrix::columns_mut(&mut atoms).zip(matrix::columns_mut(&mut weights))
         {
-            // An atom that is all label can't be found from a signal, so it gets no say.
+            // An atom that is nearly all label can't be found from a signal, so it gets no say.
             let norm = matrix::squared_norm(atom).sqrt();
-            let scale = if norm > T::EPSILON.wide() { norm.recip() } else { 0.0 };
+            let scale = if norm > 1e-3 * longest { norm.recip() } else { 0.0 };
             atom.iter_mut().for_each(|value| *value *= T::of(scale));
             weights.iter_mut().for_each(|value| *value *= scale / root);
         }

@@ -32,10 +32,6 @@ impl<T: Real> Driver<T> {
         Ok(Self { problem, coder })
     }
 
-    pub fn problem(&self) -> &CodingProblem<T> {
-        &self.problem
-    }
-
     /// Solves `count` signals. `fill` writes the b of a range of them.
     pub fn solve(
         &self,

@@ -46,7 +46,9 @@ pub(super) fn solve<T: Float, S: Lanes<T>>(
 }
 
 /// Sixteen atoms that may enter, one from each lane.
+#[repr(C)]
 struct Shortlist<T> {
+    /// First, so that it is aligned like the packs.
     atoms: [u32; LANES],
     /// r at the solver's target.
     residual: Pack<T>,

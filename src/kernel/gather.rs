@@ -3,13 +3,17 @@
 use super::simd::{Float, LANES, Pack};
 
 pub trait Gather<T: Float>: Copy {
+    /// `indices` must be aligned like a [`Pack`], or this may panic.
+    ///
     /// # Safety
-    /// Every index must lie within `values`, and below 2³¹.
+    /// Every index must lie within `values`.
     #[inline(always)]
     unsafe fn gather(self, values: &[T], indices: &[u32; LANES]) -> Pack<T> {
         let mut pack = Pack::ZERO;
         for (lane, &index) in pack.0.iter_mut().zip(indices) {
-            *lane = values[index as usize];
+            debug_assert!((index as usize) < values.len());
+            // SAFETY: the caller's promise.
+            *lane = unsafe { *values.get_unchecked(index as usize) };
         }
         pack
     }
@@ -18,41 +22,38 @@ pub trait Gather<T: Float>: Copy {
 impl<T: Float> Gather<T> for pulp::Scalar128b {}
 #[cfg(target_arch = "aarch64")]
 impl<T: Float> Gather<T> for pulp::aarch64::Neon {}
-
 #[cfg(target_arch = "x86_64")]
-mod x86 {
-    use std::arch::x86_64::*;
+impl<T: Float> Gather<T> for pulp::x86::V3 {}
+#[cfg(target_arch = "x86_64")]
+impl Gather<f64> for pulp::x86::V4 {}
 
-    use super::*;
+/// Left alone, the compiler mixes masked moves and gather instructions here, and the solver takes a
+/// fifth longer. Plain inserts also beat the gather instruction, which many processors microcode.
+#[cfg(target_arch = "x86_64")]
+impl Gather<f32> for pulp::x86::V4 {
+    #[inline(always)]
+    unsafe fn gather(self, values: &[f32], indices: &[u32; LANES]) -> Pack<f32> {
+        use std::arch::x86_64::*;
 
-    macro_rules! gather {
-        ($simd:ty, $float:ty, [$register:ty; $count:expr], $offsets:ty, |$base:ident, $at:ident| $load:expr) => {
-            impl Gather<$float> for $simd {
-                #[inline(always)]
-                unsafe fn gather(self, values: &[$float], indices: &[u32; LANES]) -> Pack<$float> {
-                    debug_assert!(indices.iter().all(|&index| (index as usize) < values.len()));
-                    let offsets: [$offsets; $count] = bytemuck::cast(*indices);
-                    let mut registers: [$register; $count] = bytemuck::Zeroable::zeroed();
-                    for i in 0..$count {
-                        let ($base, $at) = (values.as_ptr(), offsets[i]);
-                        // SAFETY: `self` proves the instruction set; the caller vouches for the indices.
-                        registers[i] = unsafe { $load };
-                    }
-                    bytemuck::cast(registers)
-                }
+        debug_assert!(indices.iter().all(|&index| (index as usize) < values.len()));
+        let (base, pairs) = (values.as_ptr(), bytemuck::cast_ref::<_, [[u64; 2]; 4]>(indices));
+        let mut quarters: [__m128; 4] = bytemuck::Zeroable::zeroed();
+        // SAFETY: `self` proves AVX-512, `pair` is a reference, and the caller vouches for the indices.
+        unsafe {
+            for (quarter, pair) in quarters.iter_mut().zip(pairs) {
+                // Volatile, so that sixteen indices aren't hoisted out of the caller's loop and spilled.
+                let (low, high) =
+                    (std::ptr::read_volatile(&pair[0]), std::ptr::read_volatile(&pair[1]));
+                *quarter = _mm_load_ss(base.add(low as u32 as usize));
+                *quarter =
+                    _mm_insert_ps::<0x10>(*quarter, _mm_load_ss(base.add((low >> 32) as usize)));
+                *quarter =
+                    _mm_insert_ps::<0x20>(*quarter, _mm_load_ss(base.add(high as u32 as usize)));
+                *quarter =
+                    _mm_insert_ps::<0x30>(*quarter, _mm_load_ss(base.add((high >> 32) as usize)));
             }
-        };
+            let low = _mm512_castps256_ps512(_mm256_set_m128(quarters[1], quarters[0]));
+            bytemuck::cast(_mm512_insertf32x8::<1>(low, _mm256_set_m128(quarters[3], quarters[2])))
+        }
     }
-    gather!(pulp::x86::V4, f32, [__m512; 1], __m512i, |base, at| _mm512_i32gather_ps::<4>(
-        at, base
-    ));
-    gather!(pulp::x86::V4, f64, [__m512d; 2], __m256i, |base, at| _mm512_i32gather_pd::<8>(
-        at, base
-    ));
-    gather!(pulp::x86::V3, f32, [__m256; 2], __m256i, |base, at| _mm256_i32gather_ps::<4>(
-        base, at
-    ));
-    gather!(pulp::x86::V3, f64, [__m256d; 4], __m128i, |base, at| _mm256_i32gather_pd::<8>(
-        base, at
-    ));
 }

@@ -1,0 +1,115 @@
+"""The data of the comparisons: from the user's files, or made up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import ours
+from numpy.lib.stride_tricks import sliding_window_view
+from ours import Array
+from PIL import Image, ImageDraw, ImageOps
+from safetensors.numpy import load_file
+
+WIDTH, HEIGHT = 300, 225
+LAMBDA = 0.15
+
+
+def unit(rows: Array) -> Array:
+    norms = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows / np.maximum(norms, 1e-12), dtype=np.float32)
+
+
+def pick(rows: Array, count: int) -> Array:
+    return rows[np.random.default_rng(0).permutation(len(rows))[:count]]
+
+
+def learned(signals: Array, atoms: int, weight: float = LAMBDA) -> Array:
+    settings = {"atoms": atoms, "lambda": weight, "epochs": 2}
+    return ours.run("learn", {"signals": signals}, **settings)[1]
+
+
+def shapes(label: int, seed: int) -> Image.Image:
+    """Overlapping ellipses of all sizes, whose proportions tell the class."""
+    rng = np.random.default_rng(seed)
+    image = Image.new("L", (2 * WIDTH, 2 * HEIGHT))
+    draw = ImageDraw.Draw(image)
+    for index in range(800):
+        x, y = rng.random(2) * image.size
+        radius = 6 + 3000 / (index + 20)
+        across = radius * 1.05 ** (label - 8)
+        box = (x - across, y - radius, x + across, y + radius)
+        draw.ellipse(box, fill=int(rng.integers(256)))
+    return image
+
+
+@dataclass
+class Inputs:
+    problem_files: list[Path]
+    image_folder: Path | None
+    face_files: list[Path] | None
+
+    @cached_property
+    def images(self) -> tuple[Array, Array]:
+        """Up to 40 grey pictures a class, all of one size, and their labels."""
+
+        def pixels(image: Image.Image) -> Array:
+            fitted = ImageOps.fit(image.convert("L"), (WIDTH, HEIGHT))
+            return np.asarray(fitted, dtype=np.float32).ravel() / 255
+
+        if self.image_folder is None:
+            pairs = [(pixels(shapes(i % 17, i)), i % 17) for i in range(680)]
+        else:
+            classes = sorted(p for p in self.image_folder.iterdir() if p.is_dir())
+            pairs = [
+                (pixels(Image.open(path)), label)
+                for label, folder in enumerate(classes)
+                for path in sorted(folder.glob("[!.]*.[jJpP][pPnN]*[gG]"))[:40]
+            ]
+        images, labels = zip(*pairs, strict=True)
+        return np.array(images), np.array(labels, dtype=np.float32)
+
+    @cached_property
+    def descriptors(self) -> Array:
+        """58,000 shuffled SIFT descriptors of unit norm."""
+        found = ours.run("sift", {"images": pick(self.images[0], 100)}, width=WIDTH)[1]
+        return unit(pick(found[found.any(axis=1)], 58_000))
+
+    @cached_property
+    def problems(self) -> list[dict[str, Array]]:
+        if self.problem_files:
+            return [load_file(path) for path in self.problem_files]
+        signals, rest = self.descriptors[:8000], self.descriptors[8000:]
+        return [
+            {"dictionary": learned(rest, atoms), "signals": signals}
+            for atoms in (256, 512, 2048)
+        ]
+
+    @cached_property
+    def faces(self) -> tuple[Array, Array, Array, Array]:
+        """Training vectors and labels, then test ones. Classes come in order."""
+        if self.face_files:
+            train, test = (np.loadtxt(path, delimiter=",") for path in self.face_files)
+            return unit(train[:, 1:]), train[:, 0], unit(test[:, 1:]), test[:, 0]
+        rng = np.random.default_rng(0)
+        labels = np.repeat(np.arange(1.0, 101), 7)
+        centres = np.repeat(rng.normal(size=(100, 300)), 7, axis=0)
+        spectrum = np.arange(1, 301) ** -0.6
+        train, test = (centres + 1.5 * rng.normal(size=(2, 700, 300))) * spectrum
+        return unit(train), labels, unit(test), labels
+
+    def patches(self) -> dict[str, Array]:
+        pictures = pick(self.images[0], 60).reshape(-1, HEIGHT, WIDTH)
+        windows = sliding_window_view(pictures, (8, 8), axis=(1, 2))[:, ::8, ::8]
+        rows = windows.reshape(-1, 64)
+        rows = rows - rows.mean(axis=1, keepdims=True)
+        rows = unit(pick(rows[rows.std(axis=1) > 0.01], 30_000))
+        return {"dictionary": learned(rows[8000:], 256), "signals": rows[:8000]}
+
+    def embeddings(self) -> dict[str, Array]:
+        """Noisy mixtures of 30 out of 4,096 correlated atoms."""
+        rng = np.random.default_rng(0)
+        atoms = unit(rng.normal(size=(4096, 768)) * np.arange(1, 769) ** -0.3)
+        codes = rng.normal(size=(2000, 4096)) * (rng.random((2000, 4096)) < 30 / 4096)
+        noise = 0.3 * unit(rng.normal(size=(2000, 768)))
+        return {"dictionary": atoms, "signals": unit(unit(codes @ atoms) + noise)}

@@ -1,0 +1,88 @@
+//! The table of accuracies, in Markdown.
+
+use std::collections::BTreeSet;
+
+use jdl::evaluate::Summary;
+
+use crate::cli::{Outcome, one_line};
+use crate::experiment::{Method, Settings};
+use crate::runs::{DataSet, Runs, Score};
+
+/// In the paper's order, which ends with JDL.
+const METHODS: [Method; 5] =
+    [Method::Scspm, Method::Imdl, Method::Dksvd, Method::Fddl, Method::Jdl];
+
+pub fn name(method: Method) -> &'static str {
+    match method {
+        Method::Jdl => "JDL",
+        Method::Imdl => "IMDL",
+        Method::Scspm => "ScSPM",
+        Method::Dksvd => "D-KSVD",
+        Method::Fddl => "FDDL",
+    }
+}
+
+/// A backslash makes any ASCII punctuation literal.
+fn escaped(text: &str) -> String {
+    one_line(text)
+        .chars()
+        .flat_map(|c| c.is_ascii_punctuation().then_some('\\').into_iter().chain([c]))
+        .collect()
+}
+
+fn row(head: &str, cell: impl Fn(usize) -> Outcome<String>) -> Outcome<String> {
+    Ok(format!(
+        "| {head} | {} |\n",
+        (0..METHODS.len()).map(cell).collect::<Outcome<Vec<_>>>()?.join(" | ")
+    ))
+}
+
+pub fn accuracy(runs: &Runs, data: &DataSet) -> Outcome<String> {
+    let settings = |method| Settings {
+        method,
+        atoms: matches!(method, Method::Jdl | Method::Imdl).then_some(data.atoms),
+        ..Settings::default()
+    };
+    let of_split = |split| {
+        METHODS.iter().map(|&method| runs.recognition(data, split, &settings(method))).collect()
+    };
+    let splits: Vec<Vec<Score>> = (0..data.splits.len()).map(of_split).collect::<Outcome<_>>()?;
+    let summary = |value: &dyn Fn(&[Score]) -> Option<f64>| {
+        Summary::of(&splits.iter().filter_map(|scores| value(scores)).collect::<Vec<_>>())
+    };
+    let jdl = METHODS.len() - 1;
+
+    let mut text = format!(
+        "Accuracy on {}, in per cent: mean ± standard deviation over {} splits.\n\n",
+        escaped(&data.name),
+        splits.len()
+    );
+    text += &row("class", |method| Ok(name(METHODS[method]).into()))?;
+    text += &row("---", |_| Ok("---:".into()))?;
+    for label in
+        splits.iter().flat_map(|scores| scores[jdl].per_class.keys()).collect::<BTreeSet<_>>()
+    {
+        text += &row(&escaped(label), |method| {
+            Ok(format!("{:.1}", summary(&|scores| scores[method].per_class.get(label).copied())?))
+        })?;
+    }
+    text += &row("**average**", |method| {
+        Ok(format!("**{:.2}**", summary(&|scores| Some(scores[method].accuracy))?))
+    })?;
+    text += &row("JDL's lead ± paired standard error", |method| {
+        let lead = summary(&|scores| Some(scores[jdl].accuracy - scores[method].accuracy))?;
+        Ok(if method == jdl {
+            String::new()
+        } else {
+            format!("{:+.2} ± {:.2}", lead.mean, lead.standard_error)
+        })
+    })?;
+    let shared: Vec<String> =
+        splits.iter().map(|scores| scores[jdl].shared_atoms.to_string()).collect();
+    Ok(text
+        + &format!(
+            "\nShared atoms in each split, of {}: {}.\n",
+            runs.shrunk(data.atoms),
+            shared.join(", ")
+        ))
+}

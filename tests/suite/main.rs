@@ -1,0 +1,21 @@
+//! The tests form a chain of trust: closed forms and outside solvers' results check the naive code
+//! in `naive`, and that checks the fast code. They are one program, so that they link once.
+
+#[macro_use]
+mod support;
+
+mod bad_input;
+mod baselines;
+mod classify;
+mod coding;
+mod conformance;
+mod evaluate;
+mod fisher;
+mod images;
+mod learning;
+mod naive;
+mod recognition;
+#[cfg(feature = "safetensors")]
+mod storage;
+mod streaming;
+mod updating;
