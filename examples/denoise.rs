@@ -18,9 +18,9 @@ const NOISE: f32 = 0.08;
 fn picture() -> jdl::Result<DMatrix<f32>> {
     let Some(path) = std::env::args_os().nth(1) else {
         let rings = |x: f32, y: f32| {
-            0.4 + 0.25 * (x.hypot(y) / 3.0).sin() + if x + y / 3.0 > 150.0 { 0.25 } else { 0.0 }
+            0.4 + 0.25 * (x.hypot(y) / 3.0).sin() + if x + y / 3.0 > 100.0 { 0.25 } else { 0.0 }
         };
-        return Ok(DMatrix::from_fn(240, 200, |x, y| rings(x as f32, y as f32)));
+        return Ok(DMatrix::from_fn(160, 120, |x, y| rings(x as f32, y as f32)));
     };
     let image = Decoder::default().max_pixels(2_000_000).open(path)?;
     if image.width().min(image.height()) < SIDE {

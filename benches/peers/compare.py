@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import chart
 import numpy as np
 import ours
 import peers
@@ -189,8 +190,8 @@ GROUPS = {
 }
 
 
-def hold(contest: Contest, turns: int) -> bool:
-    """Prints one row, and returns whether our result is as good as the peer's."""
+def hold(contest: Contest, turns: int) -> tuple[float, bool]:
+    """Prints a row. Returns its ratio, and whether our result is as good."""
     our_times, peer_times = [], []
     for _ in range(1 if contest.slow else turns):
         peer_seconds, peer_result = contest.run_peer()
@@ -199,17 +200,18 @@ def hold(contest: Contest, turns: int) -> bool:
         peer_times.append(peer_seconds)
     our_loss, peer_loss = contest.loss(our_result), contest.loss(peer_result)
     agrees = our_loss <= peer_loss + contest.slack * abs(peer_loss)
+    ratio = min(peer_times) / min(our_times)
     cells = [
         contest.work,
         contest.peer,
         f"{min(our_times):.3f}",
         f"{min(peer_times):.3f}",
-        f"**{min(peer_times) / min(our_times):.1f}×**",
+        f"**{ratio:.3g}×**",
         f"{abs(our_loss):.8g}" + ("" if agrees else " (worse)"),
         f"{abs(peer_loss):.8g}",
     ]
     print("|", " | ".join(cells), "|", flush=True)
-    return agrees
+    return ratio, agrees
 
 
 def main() -> None:
@@ -220,14 +222,20 @@ def main() -> None:
     add("--faces", nargs=2, type=Path, help="training and test CSV files, label first")
     add("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     add("--turns", type=int, default=5, help="each side's best time counts")
+    add("--chart", type=Path, help="draw the ratios to SPAMS in this SVG file")
     args = parser.parse_args()
 
     inputs = Inputs(args.problems, args.images, args.faces)
     print("| work | peer | ours, s | peer, s | ratio | our result | peer's result |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
     contests = (contest for name in args.only for contest in GROUPS[name](inputs))
-    outcomes = [hold(contest, max(1, args.turns)) for contest in contests]
-    sys.exit(0 if all(outcomes) else "error: a result is worse than the peer's")
+    rows = [(contest, *hold(contest, max(1, args.turns))) for contest in contests]
+    if args.chart:
+        bars = [(c.work.split(" from")[0], r) for c, r, _ in rows if "spams" in c.peer]
+        svg = chart.bars("Times as fast as SPAMS, on one thread", bars)
+        args.chart.write_text(svg, encoding="utf-8")
+    if not all(agrees for _, _, agrees in rows):
+        sys.exit("error: a result is worse than the peer's")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,14 @@ pub fn rows(
         split(text, separator).take(50).flatten().filter(|row| plausible(&row.cells)).count()
     };
     // The last wins a tie: `1;0,5` reads under a comma too, but was not meant to.
-    split(text, [b',', b';', b'\t'].into_iter().max_by_key(score).unwrap_or(b','))
+    split(
+        text,
+        [b',', b';', b'\t']
+            .into_iter()
+            .filter(|separator| score(separator) > 0)
+            .max_by_key(score)
+            .unwrap_or(b','),
+    )
 }
 
 fn split(text: &str, separator: u8) -> impl Iterator<Item = Outcome<Row>> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::Path;
 
-use image::{DynamicImage, ImageDecoder, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use super::image::Image;
 use crate::error::{Error, Result};
@@ -66,9 +66,16 @@ impl Decoder {
         Ok(reader.map_err(|error| Error::from(error).in_file(path))?.format().is_some())
     }
 
-    fn read(&self, input: impl BufRead + Seek) -> Result<Image> {
+    fn read(&self, mut input: impl BufRead + Seek) -> Result<Image> {
+        let format = ImageReader::new(&mut input).with_guessed_format()?.format();
+        let format = format.ok_or_else(|| Error::other("this is not a JPEG or PNG image"))?;
+        // The decoder would fill what is missing with grey, and say nothing.
+        if format == ImageFormat::Jpeg && !reaches_its_end(&mut input).unwrap_or(false) {
+            return Err(Error::other("the JPEG image is cut short"));
+        }
+        input.rewind()?;
         let mut decoder =
-            ImageReader::new(input).with_guessed_format()?.into_decoder().map_err(Error::other)?;
+            ImageReader::with_format(input, format).into_decoder().map_err(Error::other)?;
         let (width, height) = decoder.dimensions();
         let found = u64::from(width) * u64::from(height);
         if found > self.max_pixels {
@@ -93,6 +100,27 @@ impl Decoder {
         };
         Image::from_bytes(width, height, values)
     }
+}
+
+/// Follows a JPEG's markers to its end. Segments are skipped whole, as a thumbnail has an end of its own.
+fn reaches_its_end(input: &mut (impl BufRead + Seek)) -> std::io::Result<bool> {
+    let (mut marker, mut length) = ([0], [0; 2]);
+    while input.skip_until(0xff)? > 0 {
+        marker[0] = 0xff;
+        while marker[0] == 0xff {
+            input.read_exact(&mut marker)?;
+        }
+        match marker[0] {
+            0xd9 => return Ok(true),
+            // A stuffed byte, a restart or the start: these have no segment.
+            ..0xc0 | 0xd0..=0xd8 => {}
+            _ => {
+                input.read_exact(&mut length)?;
+                input.seek_relative(i64::from(u16::from_be_bytes(length).saturating_sub(2)))?;
+            }
+        }
+    }
+    Ok(false)
 }
 
 fn over_white(pixels: &[u8], channels: usize) -> Vec<u8> {

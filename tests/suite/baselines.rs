@@ -224,7 +224,7 @@ fn baselines_learn_from_awkward_classes<T: Real>() {
     );
     for update in UPDATES {
         let fitted =
-            Dksvd::new(Ksvd::new(9, Omp::new(5)).update(update)).fit(&samples, &labels).unwrap();
+            Dksvd::new(Ksvd::new(6, Omp::new(1)).update(update)).fit(&samples, &labels).unwrap();
         assert_eq!(fitted.predict(&samples).unwrap()[..3], labels[..3]);
     }
 }

@@ -9,6 +9,8 @@ mod baselines;
 mod classify;
 mod coding;
 mod conformance;
+#[cfg(feature = "image")]
+mod decoding;
 mod evaluate;
 mod fisher;
 mod images;

@@ -80,14 +80,10 @@ fn work(args: Args, process: usize) -> Outcome {
         let (mut input, inbox) = (InputHandle::new(), Rc::new(RefCell::new(Vec::new())));
         let probe = worker.dataflow::<u64, _, _>(|scope| {
             let inbox = inbox.clone();
-            let keep = move |step: &u64, messages: &Vec<(usize, Statistics<f32>)>| {
-                inbox.borrow_mut().extend(
-                    messages
-                        .iter()
-                        .map(|(sender, statistics)| (*step, *sender, statistics.clone())),
-                );
+            let keep = move |message: &(u64, usize, Statistics<f32>)| {
+                inbox.borrow_mut().push(message.clone())
             };
-            scope.input_from(&mut input).broadcast().inspect_batch(keep).probe().0
+            scope.input_from(&mut input).broadcast().inspect(keep).probe().0
         });
 
         let (shard, mut training, mut bytes) =
@@ -98,7 +94,7 @@ fn work(args: Args, process: usize) -> Outcome {
             }
             let statistics = training.measure(&shard)?;
             bytes = bincode::serialized_size(&statistics)?;
-            input.send((worker.index(), statistics));
+            input.send((step, worker.index(), statistics));
             input.advance_to(step + 1);
             worker.step_or_park_while(None, || probe.less_than(input.time()));
 

@@ -1,0 +1,57 @@
+//! The heavy examples, run small.
+
+use std::fs;
+use std::process::{Command, Output};
+
+#[track_caller]
+fn succeeds(command: &mut Command) -> (String, String) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let printed = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+    assert!(status.success(), "{printed:?}");
+    printed
+}
+
+/// The program itself fails unless both workers reach the objective of one process.
+#[cfg(feature = "distributed")]
+#[test]
+fn two_processes_train_like_one() {
+    let (printed, _) = succeeds(
+        Command::new(env!("CARGO_BIN_EXE_distributed")).args(["--samples=200", "--atoms=12"]),
+    );
+    assert_eq!(printed.lines().filter(|line| line.starts_with("worker")).count(), 2);
+}
+
+#[test]
+fn reproduce_resumes_and_keeps_names_as_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let (objects, out) = (folder.path().join("<b>&"), folder.path().join("out"));
+    for (class, take) in
+        ["a|<i>", "b"].into_iter().flat_map(|class| (0..3).map(move |take| (class, take)))
+    {
+        let shade = |x: u32, y: u32| {
+            image::Luma([(if class == "b" { x } else { y } % (6 + take) * 30) as u8])
+        };
+        fs::create_dir_all(objects.join(class)).unwrap();
+        image::GrayImage::from_fn(22, 16, shade)
+            .save(objects.join(format!("{class}/{take}.png")))
+            .unwrap();
+    }
+    let mut command = Command::new(env!("CARGO_BIN_EXE_reproduce"));
+    command.args(["--splits=1", "--shrink=32", "--objects"]).arg(&objects).arg("--out").arg(&out);
+    let read = |name| fs::read_to_string(out.join(name)).unwrap();
+
+    assert!(succeeds(&mut command).1.contains("running"));
+    let table = read("objects.md");
+    assert!(table.contains(r"| a\|\<i\> |") && table.contains("**100.00 ± 0.00**"), "{table}");
+    assert!(
+        ["convergence.svg", "atoms.svg", "time.svg"]
+            .map(read)
+            .iter()
+            .all(|svg| svg.contains("&lt;b&gt;&amp;") && !svg.contains("<b>"))
+    );
+
+    let run = fs::read_dir(out.join("runs")).unwrap().next().unwrap().unwrap().path();
+    fs::write(run, "{\"cut sh").unwrap();
+    assert_eq!(succeeds(&mut command).1.matches("running").count(), 1);
+    assert_eq!(read("objects.md"), table);
+}

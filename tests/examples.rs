@@ -1,0 +1,253 @@
+//! The example programs, run as a user would run them, on files that are made here.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use safetensors::tensor::{Dtype, SafeTensors, TensorView};
+use serde_json::Value;
+
+/// `cargo test` builds the examples beside the tests.
+fn run(folder: &Path, line: &str) -> Output {
+    let mut words = line.split(' ');
+    let tests = std::env::current_exe().unwrap();
+    let program = tests.ancestors().nth(2).unwrap().join("examples").join(words.next().unwrap());
+    Command::new(program)
+        .args(words)
+        .current_dir(folder)
+        .output()
+        .expect("run `cargo build --examples --all-features` first")
+}
+
+#[track_caller]
+fn printed(folder: &Path, line: &str) -> String {
+    let output = run(folder, line);
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The JSON that a run prints, without its time.
+#[track_caller]
+fn result(folder: &Path, line: &str) -> Value {
+    let mut result: Value =
+        serde_json::from_str(&printed(folder, &format!("{line} --json"))).unwrap();
+    assert!(result["seconds"].take().is_number());
+    result
+}
+
+#[track_caller]
+fn fails(folder: &Path, line: &str, words: &[&str]) {
+    let output = run(folder, line);
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        output.status.code() == Some(1)
+            && message.lines().count() == 1
+            && words.iter().all(|word| message.contains(word)),
+        "{line}: {message:?} lacks one of {words:?}"
+    );
+}
+
+#[test]
+fn the_teaching_examples_run() {
+    let folder = tempfile::tempdir().unwrap();
+    for example in ["quickstart", "custom_coder", "custom_term", "atoms"] {
+        assert!(!printed(folder.path(), example).is_empty());
+    }
+    let decibels: Vec<f64> =
+        printed(folder.path(), "denoise").split(' ').filter_map(|word| word.parse().ok()).collect();
+    assert!(decibels[1] > decibels[0] + 8.0, "{decibels:?}");
+    let line = "streaming 800 checkpoint --atoms 8";
+    assert_eq!(printed(folder.path(), line), printed(folder.path(), line));
+    fails(folder.path(), "streaming 800 checkpoint --atoms 9", &["other settings"]);
+}
+
+#[test]
+fn classify_learns_the_digits_by_every_method() {
+    let here = Path::new(".");
+    assert!(result(here, "classify")["accuracy"].as_f64().unwrap() >= 97.0);
+    for flags in
+        ["imdl --rule vote --atoms 16", "scspm --atoms 64", "dksvd --atoms 50", "fddl --atoms 4"]
+    {
+        assert!(
+            result(here, &format!("classify --rounds 2 --method {flags}"))["accuracy"]
+                .as_f64()
+                .unwrap()
+                > 80.0,
+            "{flags}"
+        );
+    }
+    fails(here, "classify --lambda -1", &["lambda is -1"]);
+    assert_eq!(run(here, "classify --method none").status.code(), Some(2));
+}
+
+#[test]
+fn classify_reads_tables_as_people_save_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |text: &str| fs::write(folder.path().join("table.csv"), text).unwrap();
+    let clean: String = (0..20)
+        .map(|i| format!("{},{}.5,{}.25,3\n", ["a", "b"][i % 2], i % 2 * 7 + i % 3, i % 5))
+        .collect();
+    write(&clean);
+    let line = "classify table.csv --atoms 2";
+    let expected = result(folder.path(), line);
+    for variant in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n")),
+        format!("My data\n,,,\nlabel,x,y,z\n{clean},,,\n"),
+        format!("label,0,1,2\n{clean}"),
+        clean.replace(',', "\t").replace('\n', "\t\r"),
+        clean.replace(',', ";").replace('.', ","),
+        clean.replace(',', " , ").replace('a', "\"a, \"\"<1>\"\"; |\""),
+    ] {
+        write(&variant);
+        assert_eq!(result(folder.path(), line), expected, "{variant}");
+    }
+    for (variant, words) in [
+        (format!("{clean}\r\n\r\na,1,,3\n"), ["line 23, column 3", "empty"]),
+        (format!("{clean}a,1,2\n"), ["line 21", "3 cells"]),
+        (format!("{clean}a,1,NaN,3\n"), ["line 21", "\"NaN\""]),
+        (format!("{clean}a,1,\"1,234\",3\n"), ["line 21", "thousands"]),
+        (format!("a,NA,NA,NA\n{clean}"), ["line 1", "no numbers"]),
+        ("a;1,234;5\nb;6;7\n".into(), ["line 1", "decimals or thousands"]),
+        (String::new(), ["table.csv", "no row"]),
+    ] {
+        write(&variant);
+        fails(folder.path(), line, &words);
+    }
+    write(&clean);
+    fs::write(folder.path().join("test.csv"), "c,1,2,3\n").unwrap();
+    fails(folder.path(), "classify table.csv --test test.csv", &["\"c\"", "never seen"]);
+}
+
+/// Five pictures of upright stripes, and five of level ones. All are PNG, whatever their names.
+fn photographs() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (class, take) in
+        ["upright", "level<é>"].into_iter().flat_map(|class| (0..5).map(move |take| (class, take)))
+    {
+        let shade = |x: u32, y: u32| {
+            image::Luma([((if class == "upright" { x } else { y } + take) % (6 + take) * 25) as u8])
+        };
+        fs::create_dir_all(folder.path().join("photos").join(class)).unwrap();
+        image::GrayImage::from_fn(40, 40, shade)
+            .save_with_format(
+                folder.path().join(format!("photos/{class}/{take}.JPG")),
+                image::ImageFormat::Png,
+            )
+            .unwrap();
+    }
+    folder
+}
+
+#[test]
+fn recognize_stores_what_predict_uses() {
+    let folder = photographs();
+    let folder = folder.path();
+    for litter in [".DS_Store", "upright/Thumbs.db", "upright/._0.JPG"] {
+        fs::write(folder.join("photos").join(litter), "litter").unwrap();
+    }
+    assert!(
+        String::from_utf8(run(folder, "recognize photos --atoms 4").stderr)
+            .unwrap()
+            .contains("skipped 3")
+    );
+    for method in ["jdl", "imdl", "scspm", "dksvd --non-zeros 2", "fddl"] {
+        assert_eq!(
+            result(
+                folder,
+                &format!(
+                    "recognize photos --preset paper --atoms 8 --rounds 2 --save model --method {method}"
+                )
+            )["accuracy"],
+            100.0,
+            "{method}"
+        );
+        assert_eq!(
+            printed(folder, "predict model photos/upright/4.JPG photos/level<é>/0.JPG"),
+            "photos/upright/4.JPG\tupright\nphotos/level<é>/0.JPG\tlevel<é>\n"
+        );
+    }
+    fails(
+        folder,
+        "predict photos/upright/0.JPG photos/upright/0.JPG",
+        &["0.JPG", "not a model file"],
+    );
+    fails(folder, "recognize photos --save absent/model", &["absent/model"]);
+    fs::write(folder.join("photos/upright/1.JPG"), "not a picture").unwrap();
+    fails(folder, "recognize photos", &["upright/1.JPG"]);
+    image::GrayImage::new(3000, 10)
+        .save_with_format(folder.join("photos/upright/1.JPG"), image::ImageFormat::Png)
+        .unwrap();
+    fails(folder, "recognize photos", &["upright/1.JPG", "3000 × 10", "16"]);
+}
+
+#[test]
+fn recognize_follows_a_split_file() {
+    let folder = photographs();
+    let folder = folder.path();
+    let rows = |extra: &str| -> String {
+        let sets = ["train", "train", "train", "train", "test"].into_iter().enumerate();
+        sets.map(|(take, set)| {
+            format!("upright/{take}.JPG,{set}{extra}\nlevel<é>/{take}.JPG,{set}\n")
+        })
+        .collect()
+    };
+    let line = "recognize photos --atoms 4 --split split.csv";
+    let with = |text: String| fs::write(folder.join("split.csv"), text).unwrap();
+    let expected = result(folder, "recognize photos --atoms 4");
+    for text in
+        [format!("path,set\n{}", rows("")), rows(",0,0,40,40").replace(',', ";").replace('/', "\\")]
+    {
+        with(text);
+        assert_eq!(result(folder, line), expected);
+    }
+    fails(folder, &format!("{line} --score val"), &["no row", "val"]);
+    with(rows(",5,5,20,30"));
+    assert_ne!(result(folder, line), expected);
+    for (text, words) in [
+        (rows(",30,0,20,20"), ["upright/0.JPG", "leaves the image"]),
+        (rows(",1,2"), ["line 1", "four whole numbers"]),
+        (rows("") + "upright/0.JPG,test\n", ["line 11", "repeats"]),
+        (rows("") + "upright/9.JPG,test\n", ["line 11", "no file"]),
+        ("upright/0.JPG,trian\n".into(), ["line 1", "train, val or test"]),
+    ] {
+        with(text);
+        fails(folder, line, &words);
+    }
+}
+
+#[test]
+fn encode_writes_the_closed_form_for_orthonormal_atoms() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let (atoms, signals) = ([1.0f64, 0.0, 0.0, 0.0, 1.0, 0.0], [2.0f64, -0.25, 1.0]);
+    let tensor = |values, rows| {
+        TensorView::new(Dtype::F64, vec![rows, 3], bytemuck::cast_slice(values)).unwrap()
+    };
+    fs::write(
+        folder.join("problem"),
+        safetensors::serialize(
+            [("dictionary", tensor(&atoms, 2)), ("signals", tensor(&signals, 1))],
+            None,
+        )
+        .unwrap(),
+    )
+    .unwrap();
+    for coder in ["twist", "active-set"] {
+        let objective = result(
+            folder,
+            &format!("encode problem --lambda 1 --out codes --coder {coder}"),
+        )["objective"]
+            .as_f64()
+            .unwrap();
+        approx::assert_relative_eq!(objective, 0.25 + 0.0625 + 1.0 + 1.5, epsilon = 1e-9);
+    }
+    let bytes = fs::read(folder.join("codes")).unwrap();
+    let codes = SafeTensors::deserialize(&bytes).unwrap().tensor("codes").unwrap();
+    assert_eq!((codes.shape(), codes.data()), (&[1, 2][..], bytemuck::cast_slice(&[1.5f64, 0.0])));
+    assert!(
+        String::from_utf8(run(folder, "encode problem --lambda 9").stderr)
+            .unwrap()
+            .contains("below 4.0")
+    );
+    fails(folder, "encode codes --lambda 1", &["codes", "dictionary"]);
+}
