@@ -49,11 +49,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut canvas = RgbImage::from_pixel(13 * TILE + ZOOM, 4 * TILE + ZOOM, Rgb([255; 3]));
     for (k, atom) in model.shared().column_iter().enumerate() {
-        draw(&mut canvas, k % 2, k / 2, &atom, [213.0, 94.0, 0.0]);
+        draw(&mut canvas, k % 2, k / 2, atom, [213.0, 94.0, 0.0]);
     }
     for class in 0..CLASSES.len() {
         for (k, atom) in model.specific(class)?.column_iter().enumerate() {
-            draw(&mut canvas, 3 + k, class, &atom, [0.0, 70.0, 120.0]);
+            draw(&mut canvas, 3 + k, class, atom, [0.0, 70.0, 120.0]);
         }
     }
     std::fs::create_dir_all("target")?;

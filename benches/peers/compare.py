@@ -111,7 +111,7 @@ def learning_contests(inputs: Inputs) -> Iterator[Contest]:
     peer = partial(peers.spams_learn, train, 256, LAMBDA, 300)
     goal = loss(peer()[1])
     epochs = next((n for n in range(1, 20) if loss(learn(n)[1]) <= goal), 20)
-    work = f"learning 256 atoms from {len(train):,} descriptors, {epochs} epochs"
+    work = f"learning 256 atoms from {len(train):,} descriptors, {epochs} pass(es)"
     name = "`spams.trainDL`, 300 batches"
     yield Contest(work, name, partial(learn, epochs), peer, loss, slow=True)
 
@@ -150,7 +150,7 @@ def sift_contests(inputs: Inputs) -> Iterator[Contest]:
     )
 
 
-def face_contests(inputs: Inputs) -> Iterator[Contest]:
+def face_contests(method: str, inputs: Inputs) -> Iterator[Contest]:
     train, labels, test, truth = inputs.faces
     column = labels[:, None].astype(np.float32)
     tensors = {"signals": train, "labels": column, "test": test}
@@ -158,7 +158,7 @@ def face_contests(inputs: Inputs) -> Iterator[Contest]:
     def errors(scores: Array) -> float:
         return float(np.mean(np.unique(labels)[scores.argmax(axis=1)] != truth))
 
-    yield Contest(
+    fddl = Contest(
         "FDDL, 7 atoms a class, 10 rounds",
         "`dictol`",
         partial(ours.run, "fddl", tensors, atoms=7, rounds=10),
@@ -167,7 +167,7 @@ def face_contests(inputs: Inputs) -> Iterator[Contest]:
         slack=0.1,
         slow=True,
     )
-    yield Contest(
+    dksvd = Contest(
         "D-KSVD, 500 atoms, 30 non-zeros, 20 + 20 rounds",
         "`dictlearn`",
         partial(ours.run, "dksvd", tensors, atoms=500, non_zeros=30),
@@ -176,9 +176,10 @@ def face_contests(inputs: Inputs) -> Iterator[Contest]:
         slack=0.1,
         slow=True,
     )
+    yield fddl if method == "fddl" else dksvd
 
 
-GROUPS = {
+GROUPS: dict[str, Callable[[Inputs], Iterator[Contest]]] = {
     "lasso": lasso_contests,
     "variants": variant_contests,
     "shapes": shape_contests,
@@ -186,7 +187,8 @@ GROUPS = {
     "learning": learning_contests,
     "svm": svm_contests,
     "sift": sift_contests,
-    "faces": face_contests,
+    "fddl": partial(face_contests, "fddl"),
+    "dksvd": partial(face_contests, "dksvd"),
 }
 
 
