@@ -12,6 +12,7 @@ mod experiment;
 #[path = "common/table.rs"]
 mod table;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -115,7 +116,19 @@ fn run(args: &Args) -> Outcome {
         ),
         Method::Fddl => score(args, settings.fddl(7), &train, &test, |fitted| (0, fitted.report())),
     };
-    results?.print(started.elapsed().as_secs_f64(), args.json)
+    let results = results?;
+    warn_of_lone_labels(&train.labels);
+    results.print(started.elapsed().as_secs_f64(), args.json)
+}
+
+/// A class of one sample is allowed, but is more often a misspelt label or a row of totals.
+fn warn_of_lone_labels(labels: &[String]) {
+    let mut counts = BTreeMap::new();
+    labels.iter().for_each(|label| *counts.entry(label).or_insert(0) += 1);
+    counts.retain(|_, count| *count == 1);
+    if !counts.is_empty() {
+        eprintln!("warning: these labels have only one training sample: {:?}", counts.keys());
+    }
 }
 
 /// `describe` finds the number of shared atoms and the report in the fitted classifier.

@@ -113,6 +113,8 @@ fn classify_reads_tables_as_people_save_them() {
         write(&variant);
         fails(folder.path(), line, &words);
     }
+    write(&format!("{clean}Total,90,45,60\n"));
+    assert!(String::from_utf8(run(folder.path(), line).stderr).unwrap().contains("\"Total\""));
     write(&clean);
     fs::write(folder.path().join("test.csv"), "c,1,2,3\n").unwrap();
     fails(folder.path(), "classify table.csv --test test.csv", &["\"c\"", "never seen"]);

@@ -213,10 +213,11 @@ fn each_baseline_can_be_stopped() {
 
 fn baselines_learn_from_awkward_classes<T: Real>() {
     let samples = cast::<T>(&Matrix::from_column_slice(
-        2,
+        3,
         5,
-        &[1.0, 0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0],
+        &[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0],
     ));
+    // A lone sample, two that are the same, and a class with a zero.
     let labels = [0, 1, 1, 2, 2];
     assert_eq!(
         Fddl::new(4).fit(&samples, &labels).unwrap().predict(&samples).unwrap()[..3],

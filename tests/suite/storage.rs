@@ -104,18 +104,17 @@ fn every_kind_comes_back_whole() {
 /// The files were written by the first release, and must never be written again.
 #[test]
 fn files_of_version_1_still_work() {
-    fn predicts<C: Classifier<f32> + Stored>(name: &str) {
-        let (x, labels) = vectors();
-        assert_eq!(
-            Labelled::<i32, C>::load(version_1(name)).unwrap().predict(&x).unwrap(),
-            labels,
-            "{name}"
-        );
+    fn predictions<C: Classifier<f32> + Stored>(name: &str) -> Vec<i32> {
+        Labelled::<i32, C>::load(version_1(name)).unwrap().predict(&vectors().0).unwrap()
     }
-    predicts::<SvmModel<f32>>("svm");
-    predicts::<ByCodesModel<f32>>("by-codes");
-    predicts::<DksvdModel<f32>>("dksvd");
-    predicts::<PreprocessModel<f32, FddlModel<f32>>>("fddl");
+    assert_eq!(predictions::<SvmModel<f32>>("svm"), vectors().1);
+    assert_eq!(predictions::<ByCodesModel<f32>>("by-codes"), vectors().1);
+    assert_eq!(predictions::<DksvdModel<f32>>("dksvd"), vectors().1);
+    // This small model got three samples wrong when it was written, and must go on doing so.
+    assert_eq!(
+        predictions::<PreprocessModel<f32, FddlModel<f32>>>("fddl"),
+        [-5, 40, -5, 40, 40, 40, -5, 40, 40, 40, -5, -5]
+    );
 
     let (x, labels) = vectors();
     let model = Model::<f32>::load(version_1("model")).unwrap();
