@@ -6,7 +6,7 @@
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use jdl::classify::{ClassifierTrainer, Dksvd, Fddl, Pca, Svm};
 use jdl::coder::{Omp, Twist};
-use jdl::features::{DenseSift, FeatureExtractor, Image, Pyramid};
+use jdl::features::{DenseSift, FeatureExtractor, Image, Pooling};
 use jdl::learn::{AtomUpdate, Ksvd, Online};
 use jdl::nalgebra::DMatrix;
 use jdl::updater::{BlockDescent, DictionaryUpdater, LagrangeDual};
@@ -107,10 +107,11 @@ fn images(criterion: &mut Criterion) {
         bencher.iter(|| sift.extract(&picture).unwrap())
     });
     let descriptors = sift.extract(&picture).unwrap();
+    let dictionary = problem().2;
     let codes =
-        Lasso::new(0.15).prepare(&problem().2).unwrap().encode(descriptors.matrix()).unwrap().codes;
+        Lasso::new(0.15).prepare(&dictionary).unwrap().encode(descriptors.matrix()).unwrap().codes;
     criterion.bench_function("image/pooling", |bencher| {
-        bencher.iter(|| Pyramid::default().pool(&codes, descriptors.positions()).unwrap())
+        bencher.iter(|| Pooling::default().pool(&descriptors, &dictionary, &codes).unwrap())
     });
 }
 

@@ -19,10 +19,10 @@ use std::time::Instant;
 
 use clap::Parser;
 use cli::Outcome;
-use experiment::{Method, Results, Settings};
-use jdl::classify::{ByCodes, ClassifierTrainer, Combine, Preprocess, Svm};
+use experiment::{Fit, Method, Results, Settings};
+use jdl::classify::{ByCodes, ByGroups, ClassifierTrainer, Combine, Preprocess, Svm};
 use jdl::evaluate::{Confusion, Split};
-use jdl::{Jdl, Labels, Report};
+use jdl::{Jdl, Labels};
 use table::Table;
 
 /// Learns dictionaries from labelled vectors, and scores them.
@@ -37,7 +37,7 @@ struct Args {
     #[arg(long)]
     raw: bool,
     /// How jdl and imdl decide
-    #[arg(long, value_enum, default_value_t = Rule::Cost)]
+    #[arg(long, value_enum, default_value_t = Rule::Cost, conflicts_with = "largest_group")]
     rule: Rule,
     #[command(flatten)]
     settings: Settings,
@@ -99,24 +99,27 @@ fn run(args: &Args) -> Outcome {
             Rule::Sum => ByCodes::svm(learner, Svm::default().combine(Combine::Sum)),
             Rule::Vote => ByCodes::svm(learner, Svm::default().combine(Combine::Vote)),
         };
-        score(args, trainer, &train, &test, |fitted| {
-            (fitted.model().shared_atoms(), fitted.model().report())
-        })
+        score(args, trainer, &train, &test, |fitted| Fit::of(fitted.model()))
     };
+    let by_class = |learner| match settings.grouping()? {
+        None => by_codes(learner, args.rule),
+        Some(grouping) => score(args, ByGroups::new(learner, grouping), &train, &test, |fitted| {
+            Fit::grouped(fitted.common(), fitted.groups(), fitted.models())
+        }),
+    };
+    settings.grouping()?;
     let results = match settings.method {
-        Method::Jdl => by_codes(learner(48), args.rule),
-        Method::Imdl => by_codes(learner(48).independent(), args.rule),
+        Method::Jdl => by_class(learner(48)),
+        Method::Imdl => by_class(learner(48).independent()),
         Method::Scspm => by_codes(learner(256).unsupervised(), Rule::Joined),
-        Method::Dksvd => score(
-            args,
-            settings.dksvd(count.min(500), (dimension / 10).clamp(1, 30)),
-            &train,
-            &test,
-            |fitted| (0, fitted.model().report()),
-        ),
-        Method::Fddl => score(args, settings.fddl(7), &train, &test, |fitted| (0, fitted.report())),
-    };
-    let results = results?;
+        Method::Dksvd => {
+            let dksvd = settings.dksvd(count.min(500), (dimension / 10).clamp(1, 30));
+            score(args, dksvd, &train, &test, |fitted| Fit::reported(fitted.model().report()))
+        }
+        Method::Fddl => {
+            score(args, settings.fddl(7), &train, &test, |fitted| Fit::reported(fitted.report()))
+        }
+    }?;
     warn_of_lone_labels(&train.labels);
     results.print(started.elapsed().as_secs_f64(), args.json)
 }
@@ -131,17 +134,20 @@ fn warn_of_lone_labels(labels: &[String]) {
     }
 }
 
-/// `describe` finds the number of shared atoms and the report in the fitted classifier.
 fn score<C: ClassifierTrainer<f32>>(
     args: &Args,
     trainer: C,
     train: &Table,
     test: &Table,
-    describe: impl Fn(&C::Model) -> (usize, &Report),
+    describe: impl Fn(&C::Model) -> Fit,
 ) -> Outcome<Results> {
     let trainer = Preprocess::new(trainer).unit_norm(!args.raw);
     let fitted = trainer.fit_with(&train.samples, &train.labels, experiment::progress_bar())?;
-    let confusion = Confusion::new(fitted.labels(), &test.labels, &fitted.predict(&test.samples)?)?;
-    let (shared_atoms, report) = describe(fitted.classifier().classifier());
-    Ok(Results { confusion, shared_atoms, report: report.clone() })
+    let started = Instant::now();
+    let predicted = fitted.predict(&test.samples)?;
+    Ok(Results {
+        predict_seconds: started.elapsed().as_secs_f64(),
+        confusion: Confusion::new(fitted.labels(), &test.labels, &predicted)?,
+        fit: describe(fitted.classifier().classifier()),
+    })
 }

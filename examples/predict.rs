@@ -12,8 +12,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use cli::{Outcome, one_line};
 use jdl::Recognizer;
-use jdl::classify::{Classifier, DksvdModel, FddlModel, PreprocessModel, SvmModel};
-use jdl::features::{Decoder, DenseSift};
+use jdl::classify::{DksvdModel, FddlModel, PreprocessModel, SvmModel};
+use jdl::features::{Decoder, DenseSift, Image};
+use jdl::recognition::GroupedRecognizer;
 use jdl::store::{Loader, Stored};
 
 /// Prints one line for each image: its path, a tab, and its label.
@@ -27,23 +28,25 @@ struct Args {
 }
 
 type With<C> = Recognizer<String, DenseSift, C>;
-type Dksvd = PreprocessModel<f32, DksvdModel<f32>>;
-type Fddl = PreprocessModel<f32, FddlModel<f32>>;
+type Plain = With<SvmModel<f32>>;
+type Dksvd = With<PreprocessModel<f32, DksvdModel<f32>>>;
+type Fddl = With<PreprocessModel<f32, FddlModel<f32>>>;
+type Grouped = GroupedRecognizer;
 
 fn main() -> ExitCode {
     let args = Args::parse();
     args.threads.run(|| match Loader::default().kind(&args.model)? {
-        kind if kind == With::<Dksvd>::kind() => predict::<Dksvd>(&args),
-        kind if kind == With::<Fddl>::kind() => predict::<Fddl>(&args),
-        _ => predict::<SvmModel<f32>>(&args),
+        kind if kind == Dksvd::kind() => label_images(&args, Dksvd::predict),
+        kind if kind == Fddl::kind() => label_images(&args, Fddl::predict),
+        kind if kind == Grouped::kind() => label_images(&args, Grouped::predict),
+        _ => label_images(&args, Plain::predict),
     })
 }
 
-fn predict<C: Classifier<f32> + Stored<Scalar = f32>>(args: &Args) -> Outcome {
-    let recognizer = With::<C>::load(&args.model)?;
+fn label_images<M: Stored>(args: &Args, predict: fn(&M, &Image) -> jdl::Result<String>) -> Outcome {
+    let model = M::load(&args.model)?;
     for path in &args.images {
-        let label = recognizer
-            .predict(&Decoder::default().open(path)?)
+        let label = predict(&model, &Decoder::default().open(path)?)
             .map_err(|error| format!("{}: {error}", path.display()))?;
         writeln!(std::io::stdout(), "{}\t{}", one_line(&path.to_string_lossy()), one_line(&label))?;
     }

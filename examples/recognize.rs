@@ -8,24 +8,26 @@ mod cli;
 mod delimited;
 #[path = "common/experiment.rs"]
 mod experiment;
-#[path = "common/paper.rs"]
-mod paper;
 #[path = "common/photos.rs"]
 mod photos;
+#[path = "common/systems.rs"]
+mod systems;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
 use cli::Outcome;
-use experiment::{Method, Results, Settings};
+use experiment::{Fit, Method, Results, Settings, progress_bar};
 use jdl::classify::ClassifierTrainer;
 use jdl::evaluate::{Confusion, Split};
 use jdl::features::DenseSift;
+use jdl::recognition::GroupedRecognition;
 use jdl::store::Stored;
-use jdl::{Labels, Recognition, Report};
-use photos::{Photos, Set};
+use jdl::{Labels, Recognition};
+use photos::{Load, Photos, Set};
+use systems::Preset;
 
 /// Learns dictionaries from labelled photographs, and scores them.
 #[derive(Parser)]
@@ -39,7 +41,7 @@ struct Args {
     /// The set of the split file to score on
     #[arg(long, value_enum, default_value_t = Set::Test, requires = "split")]
     score: Set,
-    #[arg(long, value_enum, default_value_t = Preset::Paper)]
+    #[arg(long, value_enum, default_value_t = Preset::Colour)]
     preset: Preset,
     #[command(flatten)]
     settings: Settings,
@@ -51,12 +53,6 @@ struct Args {
     json: bool,
     #[command(flatten)]
     threads: cli::Threads,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Preset {
-    /// The paper's descriptors, pyramid, dictionaries and vote
-    Paper,
 }
 
 fn main() -> ExitCode {
@@ -85,21 +81,18 @@ fn run(args: &Args) -> Outcome {
     }
 
     let settings = &args.settings;
-    let recognition = match args.preset {
-        Preset::Paper => paper::recognition(settings, 1),
-    };
-    let results = match settings.method {
-        Method::Dksvd => {
-            score(args, &recognition.classifier(paper::dksvd(settings)), &train, &test, |fitted| {
-                Some(fitted.classifier().model().report())
-            })
-        }
-        Method::Fddl => {
-            score(args, &recognition.classifier(paper::fddl(settings)), &train, &test, |fitted| {
-                Some(fitted.classifier().report())
-            })
-        }
-        _ => score(args, &recognition, &train, &test, |_| None),
+    let recognition = systems::recognition(args.preset, settings, 1);
+    let job = Job { train, test, save: args.save.as_deref() };
+    let results = match (settings.grouping()?, settings.method) {
+        (Some(grouping), _) => job.grouped(&GroupedRecognition::new(recognition, grouping)),
+        (_, Method::Dksvd) => job
+            .flat(&recognition.classifier(systems::dksvd(settings)), |fitted| {
+                Some(Fit::reported(fitted.classifier().model().report()))
+            }),
+        (_, Method::Fddl) => job.flat(&recognition.classifier(systems::fddl(settings)), |fitted| {
+            Some(Fit::reported(fitted.classifier().report()))
+        }),
+        _ => job.flat(&recognition, |_| None),
     }?;
     if skipped > 0 {
         eprintln!("skipped {skipped} entries that are not images in a class's folder");
@@ -107,31 +100,53 @@ fn run(args: &Args) -> Outcome {
     results.print(started.elapsed().as_secs_f64(), args.json)
 }
 
-/// `own_report` finds the report of a classifier that learns a dictionary itself.
-fn score<C>(
-    args: &Args,
-    recognition: &Recognition<DenseSift, C>,
-    train: &Photos,
-    test: &Photos,
-    own_report: impl Fn(&C::Model) -> Option<&Report>,
-) -> Outcome<Results>
-where
-    C: ClassifierTrainer<f32, Model: Stored<Scalar = f32>>,
-{
-    let mut bar = experiment::progress_bar();
-    let recognizer = recognition
-        .fit_with(&train.labels, |index| train.load(index), &mut bar)
-        .map_err(|error| train.name_file(error))?;
-    if let Some(path) = &args.save {
-        recognizer.save(path)?;
+struct Job<'a> {
+    train: Photos,
+    test: Photos,
+    save: Option<&'a Path>,
+}
+
+impl Job<'_> {
+    /// `own_fit` tells of a classifier that learns a dictionary itself.
+    fn flat<C: ClassifierTrainer<f32, Model: Stored<Scalar = f32>>>(
+        &self,
+        recognition: &Recognition<DenseSift, C>,
+        own_fit: impl Fn(&C::Model) -> Option<Fit>,
+    ) -> Outcome<Results> {
+        let fitted = self
+            .train
+            .read(|load| recognition.fit_with(&self.train.labels, load, progress_bar()))?;
+        let fit = own_fit(fitted.classifier().classifier())
+            .unwrap_or_else(|| Fit::of(fitted.pooler().model()));
+        self.finish(&fitted, fit, |count, load| fitted.predict_with(count, load, progress_bar()))
     }
-    let predicted = recognizer
-        .predict_with(test.labels.len(), |index| test.load(index), &mut bar)
-        .map_err(|error| test.name_file(error))?;
-    let (model, classifier) = (recognizer.pooler().model(), recognizer.classifier());
-    Ok(Results {
-        confusion: Confusion::new(classifier.labels(), &test.labels, &predicted)?,
-        shared_atoms: model.shared_atoms(),
-        report: own_report(classifier.classifier()).unwrap_or(model.report()).clone(),
-    })
+
+    fn grouped(&self, recognition: &GroupedRecognition) -> Outcome<Results> {
+        let fitted = self
+            .train
+            .read(|load| recognition.fit_with(&self.train.labels, load, progress_bar()))?;
+        let experts =
+            (0..fitted.groups().as_slice().len()).filter_map(|group| fitted.expert(group));
+        let models = experts.map(|expert| expert.pooler().model());
+        let fit = Fit::grouped(fitted.router().pooler().model(), fitted.groups(), models);
+        self.finish(&fitted, fit, |count, load| fitted.predict_with(count, load, progress_bar()))
+    }
+
+    fn finish(
+        &self,
+        model: &impl Stored,
+        fit: Fit,
+        predict: impl FnOnce(usize, Load<'_>) -> jdl::Result<Vec<String>>,
+    ) -> Outcome<Results> {
+        if let Some(path) = self.save {
+            model.save(path)?;
+        }
+        let (truth, started) = (&self.test.labels, Instant::now());
+        let predicted = self.test.read(|load| predict(truth.len(), load))?;
+        Ok(Results {
+            predict_seconds: started.elapsed().as_secs_f64(),
+            confusion: Confusion::new(&Labels::new(&self.train.labels), truth, &predicted)?,
+            fit,
+        })
+    }
 }

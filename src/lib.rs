@@ -22,6 +22,7 @@
 //! | learn dictionaries | [`Jdl`], [`learn::Online`], [`learn::Ksvd`] |
 //! | classify vectors | [`classify`] |
 //! | recognise images, or any input with local descriptors | [`Recognition`], [`features`] |
+//! | handle hundreds of classes | [`group`] |
 //! | choose settings and score | [`evaluate`] |
 //! | stream, checkpoint or distribute training | [`SampleSource`], [`learn::Training`] |
 //! | plug in a part of your own | [`coder`], [`updater`], [`discrimination`], [`check`] |
@@ -81,6 +82,7 @@ pub mod updater;
 
 // 4: models, and how they are learned
 pub mod classify;
+pub mod group;
 pub mod learn;
 mod model;
 

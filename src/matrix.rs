@@ -35,6 +35,13 @@ pub fn normalize_columns<T: Real>(matrix: &mut DMatrix<T>) {
     columns_mut(matrix).for_each(normalize);
 }
 
+/// A matrix whose size is a product of the caller's counts, so that it may well not fit in memory.
+pub(crate) fn try_zeros<T: Real>(what: &str, rows: usize, columns: usize) -> Result<DMatrix<T>> {
+    let bytes = rows as f64 * columns as f64 * size_of::<T>() as f64;
+    require::room(format_args!("{what} ({rows} × {columns})"), bytes)?;
+    Ok(DMatrix::zeros(rows, columns))
+}
+
 pub(crate) fn columns_mut<T: Real>(matrix: &mut DMatrix<T>) -> std::slice::ChunksExactMut<'_, T> {
     let rows = matrix.nrows().max(1);
     matrix.as_mut_slice().chunks_exact_mut(rows)

@@ -19,6 +19,8 @@ pub enum Stage {
     Pooling,
     /// Training a classifier; counts sections of the features.
     Classifying,
+    /// Learning a model for each group of classes; counts groups.
+    Groups,
 }
 
 impl fmt::Display for Stage {
@@ -29,6 +31,7 @@ impl fmt::Display for Stage {
             Self::Learning => "learning",
             Self::Pooling => "pooling",
             Self::Classifying => "classifying",
+            Self::Groups => "groups",
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Checks on settings and arguments, so that each kind of mistake has one wording.
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
+use std::hint::black_box;
 
 use nalgebra::DMatrixView;
 
@@ -66,6 +67,31 @@ pub fn equal(what: &'static str, found: usize, expected: usize) -> Result<()> {
 
 pub fn data(holds: bool, otherwise: impl ToString) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Data(otherwise.to_string())) }
+}
+
+/// Asks the system for this many bytes and hands them back, since a failed allocation would abort.
+pub fn room(what: impl Display, bytes: f64) -> Result<()> {
+    let granted = || {
+        let mut probe = Vec::<u8>::new();
+        probe.try_reserve_exact(bytes as usize).is_ok() && black_box(&probe).is_empty()
+    };
+    let gigabytes = bytes / 1e9;
+    data(
+        bytes < 5e7 || granted(),
+        format_args!("{what} would take {gigabytes:.1} GB, and there is not that much memory"),
+    )
+}
+
+/// Dictionaries of these sizes each need their moments, a working copy of those, and Q.
+pub fn room_to_learn(dimension: usize, sizes: impl IntoIterator<Item = usize>) -> Result<()> {
+    let bytes = |atoms| 20.0 * atoms as f64 * (atoms as f64 + dimension as f64);
+    room("learning this many atoms", sizes.into_iter().map(bytes).sum())
+}
+
+/// Q, and the strips that it is put together from.
+pub fn room_to_code<T>(atoms: usize) -> Result<()> {
+    let bytes = 2.0 * (atoms as f64).powi(2) * size_of::<T>() as f64;
+    room(format_args!("coding over {atoms} atoms"), bytes)
 }
 
 pub fn two_classes(classes: usize) -> Result<()> {

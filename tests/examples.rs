@@ -32,6 +32,7 @@ fn result(folder: &Path, line: &str) -> Value {
     let mut result: Value =
         serde_json::from_str(&printed(folder, &format!("{line} --json"))).unwrap();
     assert!(result["seconds"].take().is_number());
+    result["predict_seconds"].take();
     result
 }
 
@@ -65,9 +66,13 @@ fn the_teaching_examples_run() {
 fn classify_learns_the_digits_by_every_method() {
     let here = Path::new(".");
     assert!(result(here, "classify")["accuracy"].as_f64().unwrap() >= 97.0);
-    for flags in
-        ["imdl --rule vote --atoms 16", "scspm --atoms 64", "dksvd --atoms 50", "fddl --atoms 4"]
-    {
+    for flags in [
+        "imdl --rule vote --atoms 16",
+        "scspm --atoms 64",
+        "dksvd --atoms 50",
+        "fddl --atoms 4",
+        "jdl --atoms 16 --largest-group 3",
+    ] {
         assert!(
             result(here, &format!("classify --rounds 2 --method {flags}"))["accuracy"]
                 .as_f64()
@@ -152,7 +157,7 @@ fn recognize_stores_what_predict_uses() {
             .unwrap()
             .contains("skipped 3")
     );
-    for method in ["jdl", "imdl", "scspm", "dksvd --non-zeros 2", "fddl"] {
+    for method in ["jdl", "imdl", "scspm", "dksvd --non-zeros 2", "fddl", "jdl --largest-group 2"] {
         assert_eq!(
             result(
                 folder,

@@ -120,8 +120,8 @@ impl Job<'_> {
                 pixels.nrows() / width,
                 pixels.column(j).as_slice().to_vec(),
             )?)?;
-            jdl::features::Pyramid::default()
-                .pool(&encoder.encode(descriptors.matrix())?.codes, descriptors.positions())
+            let codes = encoder.encode(descriptors.matrix())?.codes;
+            jdl::features::Pooling::default().pool(&descriptors, encoder.dictionary(), &codes)
         };
         let pooled = timed(|| (0..pixels.ncols()).map(pool).collect::<jdl::Result<Vec<_>>>())?;
         self.finish(&DMatrix::from_vec(pooled[0].len(), pooled.len(), pooled.concat()))

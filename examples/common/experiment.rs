@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jdl::evaluate::Confusion;
-use jdl::{Progress, Report};
+use jdl::group::{Grouping, Groups};
+use jdl::{Model, Progress, Report};
 
 use crate::cli::{Outcome, one_line};
 
@@ -45,6 +46,12 @@ pub struct Settings {
     /// The most rounds of learning
     #[arg(long)]
     pub rounds: Option<usize>,
+    /// Put similar classes into groups of at most this many, each with its own model (jdl and imdl)
+    #[arg(long, value_name = "CLASSES")]
+    pub largest_group: Option<usize>,
+    /// How many of the likeliest groups a prediction looks into
+    #[arg(long, requires = "largest_group")]
+    pub visits: Option<usize>,
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
 }
@@ -64,6 +71,13 @@ impl Settings {
         let learner =
             given(learner, self.eta.filter(|_| self.method == Method::Jdl), jdl::Jdl::eta);
         given(learner, self.rounds, jdl::Jdl::rounds)
+    }
+
+    pub fn grouping(&self) -> Outcome<Option<Grouping>> {
+        if self.largest_group.is_some() && !matches!(self.method, Method::Jdl | Method::Imdl) {
+            Err("--largest-group needs --method jdl or imdl")?;
+        }
+        Ok(self.largest_group.map(|most| given(Grouping::new(most), self.visits, Grouping::visits)))
     }
 
     pub fn fddl(&self, default_atoms: usize) -> jdl::classify::Fddl<f32> {
@@ -100,10 +114,37 @@ pub fn progress_bar() -> impl FnMut(&Progress) -> ControlFlow<()> {
     }
 }
 
+/// What a method tells of its fit.
+pub struct Fit {
+    shared_atoms: usize,
+    report: Report,
+    groups: Option<Groups>,
+}
+
+impl Fit {
+    pub fn of(model: &Model<f32>) -> Self {
+        Self { shared_atoms: model.shared_atoms(), ..Self::reported(model.report()) }
+    }
+
+    pub fn reported(report: &Report) -> Self {
+        Self { shared_atoms: 0, report: report.clone(), groups: None }
+    }
+
+    /// It tells of the common dictionary, and counts the shared atoms of all groups.
+    pub fn grouped<'a>(
+        common: &Model<f32>,
+        groups: &Groups,
+        models: impl IntoIterator<Item = &'a Model<f32>>,
+    ) -> Self {
+        let shared_atoms = models.into_iter().map(Model::shared_atoms).sum();
+        Self { shared_atoms, groups: Some(groups.clone()), ..Self::of(common) }
+    }
+}
+
 pub struct Results {
     pub confusion: Confusion<String>,
-    pub shared_atoms: usize,
-    pub report: Report,
+    pub fit: Fit,
+    pub predict_seconds: f64,
 }
 
 /// A larger confusion matrix would not fit a screen, so only its errors are listed.
@@ -112,11 +153,19 @@ const WIDEST_MATRIX: usize = 30;
 impl Results {
     pub fn print(&self, seconds: f64, json: bool) -> Outcome {
         let mut out = std::io::stdout().lock();
-        let (confusion, objective) = (&self.confusion, self.report.objectives());
-        let accuracy = 100.0 * confusion.accuracy();
+        let Self { confusion, fit: Fit { shared_atoms, report, groups }, predict_seconds } = self;
+        let (accuracy, objective) = (100.0 * confusion.accuracy(), report.objectives());
+        let named = |group: &Vec<usize>| group.iter().map(|&c| &confusion.labels()[c]).collect();
+        let groups: Vec<Vec<_>> = groups.iter().flat_map(Groups::as_slice).map(named).collect();
         if json {
-            let object = serde_json::json!({ "accuracy": accuracy, "shared_atoms": self.shared_atoms, "objective": objective, "seconds": seconds });
+            let object = serde_json::json!({
+                "accuracy": accuracy, "shared_atoms": shared_atoms, "objective": objective,
+                "groups": groups, "seconds": seconds, "predict_seconds": predict_seconds,
+            });
             return Ok(writeln!(out, "{object}")?);
+        }
+        for (number, group) in (1..).zip(&groups) {
+            writeln!(out, "group {number}: {group:?}")?;
         }
         let names: Vec<String> = confusion.labels().iter().map(|label| one_line(label)).collect();
         let mut order: Vec<usize> = (0..names.len()).collect();
@@ -144,8 +193,8 @@ impl Results {
                 order.iter().map(cell).collect::<String>()
             )?;
         }
-        if let Some(last) = self.report.rounds.last() {
-            let (rounds, shared) = (objective.len(), self.shared_atoms);
+        if let Some(last) = report.rounds.last() {
+            let (rounds, shared) = (objective.len(), shared_atoms);
             writeln!(
                 out,
                 "\nobjective {:.4} after {rounds} rounds; {shared} shared atoms; {:.1} non-zeros a code",

@@ -8,6 +8,8 @@ use jdl::features::{Decoder, Image};
 use crate::cli::Outcome;
 use crate::delimited::{self, Row};
 
+pub type Load<'a> = &'a (dyn Fn(usize) -> jdl::Result<Image> + Sync);
+
 #[derive(Clone, Debug, Default)]
 pub struct Photos {
     pub paths: Vec<PathBuf>,
@@ -165,7 +167,7 @@ impl Photos {
         chosen
     }
 
-    pub fn load(&self, index: usize) -> jdl::Result<Image> {
+    fn load(&self, index: usize) -> jdl::Result<Image> {
         let image = Decoder::default().open(&self.paths[index])?;
         match self.boxes[index] {
             Some([left, top, width, height]) => image.crop(left, top, width, height),
@@ -173,14 +175,14 @@ impl Photos {
         }
     }
 
-    /// Names the file in an error about one of these inputs.
-    pub fn name_file(&self, error: jdl::Error) -> jdl::Error {
-        match error {
+    /// Lets `work` load these images by their places, and names the file in an error about one.
+    pub fn read<R>(&self, work: impl FnOnce(Load<'_>) -> jdl::Result<R>) -> jdl::Result<R> {
+        work(&|index| self.load(index)).map_err(|error| match error {
             jdl::Error::Input { cause, .. } if matches!(*cause, jdl::Error::File { .. }) => *cause,
             jdl::Error::Input { index, cause, .. } => {
                 jdl::Error::other(format!("{}: {cause}", self.paths[index].display()))
             }
             other => other,
-        }
+        })
     }
 }

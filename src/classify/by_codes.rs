@@ -6,6 +6,7 @@ use super::{Classifier, ClassifierTrainer, Svm, SvmModel};
 use crate::error::Result;
 use crate::kernel::threads;
 use crate::learn::Jdl;
+use crate::matrix;
 use crate::model::Model;
 use crate::progress::Observer;
 use crate::real::Real;
@@ -90,7 +91,8 @@ impl<T: Real> ClassifierTrainer<T> for ByCodes<T> {
 
 /// The codes over each dictionary, one below the other, each padded to the longest.
 fn stacked_codes<T: Real>(model: &Model<T>, signals: DMatrixView<'_, T>) -> Result<DMatrix<T>> {
-    let mut features = DMatrix::zeros(model.widest() * model.dictionaries().len(), signals.ncols());
+    let rows = model.widest() * model.dictionaries().len();
+    let mut features = matrix::try_zeros("the codes of all samples", rows, signals.ncols())?;
     for (section, encoder) in model.encoders()?.iter().enumerate() {
         let top = section * model.widest();
         for (j, code) in encoder.encode(signals)?.codes.iter().enumerate() {
@@ -98,6 +100,16 @@ fn stacked_codes<T: Real>(model: &Model<T>, signals: DMatrixView<'_, T>) -> Resu
         }
     }
     Ok(features)
+}
+
+/// For each dictionary, the cost of coding each signal.
+pub(super) fn costs<T: Real>(
+    model: &Model<T>,
+    signals: DMatrixView<'_, T>,
+) -> Result<Vec<Vec<f64>>> {
+    threads::try_map(model.encoders()?, |encoder| {
+        encoder.costs(signals, &encoder.encode(signals)?.codes)
+    })
 }
 
 /// What [`ByCodes`] learns. Without SVMs, a class's score is minus its coding cost.
@@ -135,9 +147,7 @@ impl<T: Real> Classifier<T> for ByCodesModel<T> {
         if let Some(svm) = &self.svm {
             return svm.scores((&stacked_codes(&self.model, features)?).into());
         }
-        let costs = threads::try_map(self.model.encoders()?, |encoder| {
-            encoder.costs(features, &encoder.encode(features)?.codes)
-        })?;
+        let costs = costs(&self.model, features)?;
         Ok(DMatrix::from_fn(costs.len(), features.ncols(), |class, j| -costs[class][j]))
     }
 }

@@ -1,12 +1,10 @@
 //! Learning Fisher discrimination dictionaries.
 
-use std::sync::Arc;
-
 use nalgebra::DMatrix;
 
 use super::ClassifierTrainer;
 use super::fddl_model::{FddlModel, FddlRule};
-use crate::coder::{CodingProblem, Driver, Lasso, Solution, SparseCoder};
+use crate::coder::{CodingProblem, Driver, Lasso, Solution};
 use crate::dictionary::Dictionary;
 use crate::error::Result;
 use crate::kernel::{Projection, dense};
@@ -20,7 +18,7 @@ use crate::report::RoundReport;
 use crate::require;
 use crate::samples::Samples;
 use crate::slot::Slot;
-use crate::updater::{self, BlockDescent, BuiltInUpdater, DictionaryUpdater, UpdaterSlot};
+use crate::updater::{self, BlockDescent, BuiltInUpdater, UpdaterSlot};
 
 /// FDDL (Yang, Zhang, Feng and Zhang, 2011). Every sample is coded over D = [D₁, …, D_C]; with Aᵢʲ
 /// the rows of class i's codes that belong to Dⱼ, it minimises
@@ -74,30 +72,9 @@ impl<T: Real> Fddl<T> {
         }
     }
 
-    /// λ ≥ 0, the paper's λ₁. Default 0.005.
-    #[must_use]
-    pub fn lambda(mut self, lambda: f64) -> Self {
-        self.lasso.lambda = lambda;
-        self
-    }
-
-    /// The solver for the codes. Default [`ActiveSet`](crate::coder::ActiveSet).
-    #[must_use]
-    pub fn coder(mut self, coder: impl SparseCoder<T> + 'static) -> Self {
-        self.lasso = self.lasso.coder(coder);
-        self
-    }
-
-    /// The solver for the dictionary. Default ten sweeps of [`BlockDescent`].
-    #[must_use]
-    pub fn updater(mut self, updater: impl DictionaryUpdater<T> + 'static) -> Self {
-        self.updater = Slot::new(updater, |updater| Arc::new(updater) as _);
-        self
-    }
+    part_setters!(lambda = "0.005", updater = "ten sweeps of [`BlockDescent`]");
 
     setters! {
-        /// All of how samples are coded. It replaces earlier calls of [`Fddl::lambda`] and [`Fddl::coder`].
-        lasso: Lasso<T>,
         /// η ≥ 0, the paper's λ₂. Default 0.05.
         eta: f64,
         /// How the fitted model decides. Default [`FddlRule::global`] with λ = 0.001 and w = 0.5.
@@ -248,6 +225,7 @@ impl<T: Real> ClassifierTrainer<T> for Fddl<T> {
         self.check()?;
         require::two_classes(samples.classes())?;
         require::atoms(self.atoms.saturating_mul(samples.classes()), self.lasso.max_atoms)?;
+        require::room_to_learn(samples.dimension(), [self.atoms * samples.classes()])?;
         // A sample's own block sees it twice.
         atoms::require_useful_lambda(
             self.lasso.lambda,

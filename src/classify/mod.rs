@@ -4,11 +4,13 @@
 //! | --- | --- |
 //! | [`Svm`] | linear SVMs on the vectors, or on each section of them with a vote |
 //! | [`ByCodes`] | the codes over [`Jdl`](crate::Jdl) dictionaries: their cost, or SVMs on them |
+//! | [`ByGroups`] | the same cost, in only the likely groups of many classes |
 //! | [`Dksvd`] | a linear map that is learned with the dictionary |
 //! | [`Fddl`] | residuals and distances to the class means, over Fisher dictionaries |
 //! | [`Preprocess`] | any of these, after PCA or scaling to unit norm |
 
 mod by_codes;
+mod by_groups;
 mod dksvd;
 mod fddl;
 mod fddl_model;
@@ -20,13 +22,14 @@ mod svm_dual;
 use std::ops::ControlFlow;
 
 pub use by_codes::{ByCodes, ByCodesModel};
+pub use by_groups::{ByGroups, ByGroupsModel};
 pub use dksvd::{Dksvd, DksvdModel};
 pub use fddl::Fddl;
 pub use fddl_model::{FddlModel, FddlRule};
 use nalgebra::{DMatrix, DMatrixView};
 pub use pca::Pca;
 pub use preprocess::{Preprocess, PreprocessModel};
-pub use svm::{Combine, Svm, SvmModel};
+pub use svm::{Combine, Loss, Svm, SvmModel};
 
 use crate::error::{Result, Role};
 use crate::labels::{Label, Labels};
@@ -125,7 +128,7 @@ impl<L: Label, C> Labelled<L, C> {
         &self.labels
     }
 
-    /// The classifier, which gives the scores.
+    /// The classifier, over the classes 0..C.
     #[must_use]
     pub fn classifier(&self) -> &C {
         &self.classifier
@@ -140,13 +143,26 @@ impl<L: Label, C> Labelled<L, C> {
         C: Classifier<T>,
     {
         let labels = self.labels.as_slice();
-        let scores = checked_scores(&self.classifier, features.into(), labels.len())?;
-        Ok(winners(&scores).map(|class| labels[class].clone()).collect())
+        Ok(winners(&self.scores(features)?).map(|class| labels[class].clone()).collect())
+    }
+
+    /// The score of each label (row) for each column of `features`. The highest wins.
+    ///
+    /// # Errors
+    /// As [`Classifier::scores`].
+    pub fn scores<'a, T: Real>(
+        &self,
+        features: impl Into<DMatrixView<'a, T>>,
+    ) -> Result<DMatrix<f64>>
+    where
+        C: Classifier<T>,
+    {
+        checked_scores(&self.classifier, features.into(), self.labels.as_slice().len())
     }
 }
 
 /// Asks a classifier for scores, and holds it to its contract.
-pub(crate) fn checked_scores<T: Real>(
+fn checked_scores<T: Real>(
     classifier: &impl Classifier<T>,
     features: DMatrixView<'_, T>,
     classes: usize,

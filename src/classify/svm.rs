@@ -8,6 +8,7 @@ use crate::convergence::Convergence;
 use crate::error::{Error, Result};
 use crate::kernel::dense::{self, plain};
 use crate::kernel::{dot, threads, vectorized};
+use crate::matrix;
 use crate::progress::{Observer, Progress, Stage};
 use crate::random::Random;
 use crate::real::Real;
@@ -32,9 +33,26 @@ pub enum Combine {
     Vote,
 }
 
-/// One-against-the-rest linear SVMs: minimise ½‖w‖² + ½b² + C Σ max(0, 1 − y(wᵀx + b))².
+/// What a sample with the margin m = y(wᵀx + b) costs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+#[non_exhaustive]
+pub enum Loss {
+    /// max(0, 1 − m)²
+    #[default]
+    SquaredHinge,
+    /// (1 − m)², the least-squares SVM. Every sample has a say, which tends to be more accurate when
+    /// there are far fewer samples than dimensions.
+    Squared,
+}
+
+/// One-against-the-rest linear SVMs: minimise ½‖w‖² + ½b² + C Σ loss(y(wᵀx + b)).
 ///
-/// That is the objective of scikit-learn's `LinearSVC`. Features should be of about unit norm.
+/// With the default [`Loss`] that is the objective of scikit-learn's `LinearSVC`. Features should be of about unit norm.
 ///
 /// ```
 /// use jdl::classify::{ClassifierTrainer, Svm};
@@ -52,6 +70,7 @@ pub enum Combine {
 )]
 pub struct Svm {
     cost: f64,
+    loss: Loss,
     combine: Combine,
     tolerance: f64,
     max_iterations: usize,
@@ -59,7 +78,13 @@ pub struct Svm {
 
 impl Default for Svm {
     fn default() -> Self {
-        Self { cost: 5.0, combine: Combine::default(), tolerance: 1e-3, max_iterations: 1000 }
+        Self {
+            cost: 5.0,
+            loss: Loss::default(),
+            combine: Combine::default(),
+            tolerance: 1e-3,
+            max_iterations: 1000,
+        }
     }
 }
 
@@ -67,6 +92,8 @@ impl Svm {
     setters! {
         /// C > 0, the weight of the errors. Default 5.
         cost: f64,
+        /// Default [`Loss::SquaredHinge`].
+        loss: Loss,
         /// How sections of the features are used. Default [`Combine::Joined`].
         combine: Combine,
         /// The largest projected gradient of the dual at which a class is done. Default 1e-3.
@@ -81,10 +108,13 @@ impl Svm {
         section: DMatrixView<'_, T>,
         samples: &Samples<'_, T>,
     ) -> (DMatrix<T>, Vec<f64>, Convergence) {
-        let (problem, goal) = (
-            Problem::new(section),
-            Goal { cost: self.cost, tolerance: self.tolerance, max_epochs: self.max_iterations },
-        );
+        let goal = Goal {
+            cost: self.cost,
+            hinge: self.loss == Loss::SquaredHinge,
+            tolerance: self.tolerance,
+            max_epochs: self.max_iterations,
+        };
+        let problem = Problem::new(section, goal);
         let solved = threads::map(0..samples.classes(), |class| {
             let signs: Vec<f64> = samples
                 .class_of_each()
@@ -92,7 +122,7 @@ impl Svm {
                 .map(|&own| if own == class { 1.0 } else { -1.0 })
                 .collect();
             let (coefficients, convergence) =
-                problem.solve(&signs, goal, &mut Random::new(0, class as u64));
+                problem.solve(&signs, &mut Random::new(0, class as u64));
             (
                 coefficients.iter().map(|&value| T::of(value)).collect::<Vec<T>>(),
                 coefficients.iter().sum::<f64>(),
@@ -100,7 +130,7 @@ impl Svm {
             )
         });
         let coefficients =
-            crate::matrix::collect(samples.len(), solved.iter().map(|class| class.0.as_slice()));
+            matrix::collect(samples.len(), solved.iter().map(|class| class.0.as_slice()));
         (
             dense::product(plain(section), plain(&coefficients)),
             solved.iter().map(|class| class.1).collect(),
@@ -124,11 +154,13 @@ impl<T: Real> ClassifierTrainer<T> for Svm {
         let sections = if self.combine == Combine::Joined { 1 } else { samples.sections() };
         let (features, length) = (samples.matrix(), samples.dimension() / sections);
         let mut model = SvmModel {
-            weights: DMatrix::zeros(samples.dimension(), samples.classes()),
+            weights: matrix::try_zeros("the weights", samples.dimension(), samples.classes())?,
             biases: DMatrix::zeros(sections, samples.classes()),
             vote: self.combine == Combine::Vote,
             convergence: Convergence::default(),
         };
+        let coefficients = samples.len() as f64 * samples.classes() as f64;
+        require::room("an SVM of this many classes", 2.0 * coefficients * size_of::<T>() as f64)?;
         for section in 0..sections {
             Progress::new(Stage::Classifying, section, sections).tell(observer)?;
             let (weights, biases, convergence) =

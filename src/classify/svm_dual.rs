@@ -1,9 +1,10 @@
-//! One two-class SVM with the squared hinge, by coordinate descent on its dual (Hsieh et al., 2008).
+//! One two-class SVM, by coordinate descent on its dual (Hsieh et al., 2008).
 //!
-//! The dual is min ½αᵀ(Y(XᵀX + 1)Y + I/2C)α − Σα over α ≥ 0, and w = XYα. The added 1 is the bias,
-//! a constant feature that is regularised like the others.
+//! The dual is min ½αᵀ(Y(XᵀX + 1)Y + I/2C)α − Σα and w = XYα. The added 1 is the bias, a constant
+//! feature that is regularised like the others. The squared hinge asks for α ≥ 0; without that the
+//! dual is a linear system.
 
-use nalgebra::{DMatrix, DMatrixView};
+use nalgebra::{DMatrix, DMatrixView, DVector};
 
 use crate::convergence::Convergence;
 use crate::kernel::{axpy, dense, dot, vectorized};
@@ -11,7 +12,7 @@ use crate::matrix;
 use crate::random::Random;
 use crate::real::Real;
 
-/// Above this many samples, their Gram matrix (128 MB) is not formed.
+/// The Gram matrix of this many samples takes 128 MB. A larger one must be smaller than the samples.
 const MAX_GRAM_SAMPLES: usize = 4096;
 
 /// The samples, in the form that makes a step cheapest.
@@ -19,28 +20,52 @@ pub(super) struct Problem<'a, T: Real> {
     samples: DMatrixView<'a, T>,
     /// XᵀX, when the samples are fewer than their dimensions.
     gram: Option<DMatrix<f64>>,
+    /// (XᵀX + 1 + I/2C)⁻¹, when there is a Gram matrix and no hinge. It serves all classes.
+    inverse: Option<DMatrix<f64>>,
     squared_norms: Vec<f64>,
+    goal: Goal,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Goal {
     pub cost: f64,
+    pub hinge: bool,
     pub tolerance: f64,
     pub max_epochs: usize,
 }
 
 impl<'a, T: Real> Problem<'a, T> {
-    pub fn new(samples: DMatrixView<'a, T>) -> Self {
-        let count = samples.ncols();
-        let gram = (count <= samples.nrows().min(MAX_GRAM_SAMPLES))
+    pub fn new(samples: DMatrixView<'a, T>, goal: Goal) -> Self {
+        let (dimension, count) = samples.shape();
+        let gram = (count <= dimension.min(MAX_GRAM_SAMPLES).max(dimension / 8))
             .then(|| matrix::widen((&dense::gram(samples)).into()));
+        let inverse = gram.as_ref().filter(|_| !goal.hinge).and_then(|gram| {
+            let mut system = gram.add_scalar(1.0);
+            system.set_diagonal(&system.diagonal().add_scalar(0.5 / goal.cost));
+            dense::inverse(&system)
+        });
         let squared_norms =
             (0..count).map(|j| matrix::squared_norm(dense::column(samples, j))).collect();
-        Self { samples, gram, squared_norms }
+        Self { samples, gram, inverse, squared_norms, goal }
     }
 
     /// Returns Yα. `signs` are the ±1 of Y.
-    pub fn solve(&self, signs: &[f64], goal: Goal, random: &mut Random) -> (Vec<f64>, Convergence) {
+    pub fn solve(&self, signs: &[f64], random: &mut Random) -> (Vec<f64>, Convergence) {
+        self.solve_directly(signs).unwrap_or_else(|| self.descend(signs, random))
+    }
+
+    fn solve_directly(&self, signs: &[f64]) -> Option<(Vec<f64>, Convergence)> {
+        let signs = DVector::from_column_slice(signs);
+        let coefficients = self.inverse.as_ref()? * &signs;
+        let margins = (self.gram.as_ref()? * &coefficients).add_scalar(coefficients.sum());
+        let gradient = margins + &coefficients * (0.5 / self.goal.cost) - signs;
+        let convergence = Convergence::new(gradient.amax(), self.goal.tolerance, 1);
+        convergence.converged().then(|| (coefficients.data.into(), convergence))
+    }
+
+    fn descend(&self, signs: &[f64], random: &mut Random) -> (Vec<f64>, Convergence) {
+        let goal = self.goal;
+        let least_alpha = if goal.hinge { 0.0 } else { f64::NEG_INFINITY };
         // With the Gram matrix this holds Xᵀw, and without it w.
         let mut margins = vec![0.0; self.gram.as_ref().map_or(0, DMatrix::nrows)];
         let mut weights = vec![T::ZERO; if self.gram.is_some() { 0 } else { self.samples.nrows() }];
@@ -64,12 +89,12 @@ impl<'a, T: Real> Problem<'a, T> {
                             dot(&weights, sample).wide()
                         };
                         let gradient = signs[i] * (margin + bias) - 1.0 + ridge * alphas[i];
-                        if alphas[i] == 0.0 && gradient > shrink_above {
+                        if alphas[i] == least_alpha && gradient > shrink_above {
                             continue;
                         }
                         (active[kept], kept) = (i, kept + 1);
-                        let step =
-                            (-gradient / (self.squared_norms[i] + 1.0 + ridge)).max(-alphas[i]);
+                        let step = (-gradient / (self.squared_norms[i] + 1.0 + ridge))
+                            .max(least_alpha - alphas[i]);
                         if step != 0.0 {
                             worst = worst.max(gradient.abs());
                             alphas[i] += step;

@@ -110,6 +110,7 @@ impl<T: Real> Lasso<T> {
     pub fn problem(&self, dictionary: &Dictionary<T>) -> Result<CodingProblem<T>> {
         self.check()?;
         require::atoms(dictionary.atoms(), self.max_atoms)?;
+        require::room_to_code::<T>(dictionary.atoms())?;
         Ok(CodingProblem::factored(
             dictionary.clone(),
             T::of(self.ridge),

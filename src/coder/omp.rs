@@ -86,6 +86,7 @@ impl Omp {
     pub fn prepare<T: Real>(&self, dictionary: &Dictionary<T>) -> Result<OmpEncoder<T>> {
         self.check()?;
         require::atoms(dictionary.atoms(), self.max_atoms)?;
+        require::room_to_code::<T>(dictionary.atoms())?;
         let projection = Projection::new(dictionary.matrix());
         let goal = PursuitGoal {
             non_zeros: self.non_zeros.min(dictionary.atoms()).min(dictionary.dimension()),

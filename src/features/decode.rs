@@ -8,6 +8,7 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use super::image::Image;
 use crate::error::{Error, Result};
+use crate::require;
 
 /// Decodes JPEG and PNG into the picture that a viewer shows: turned as its EXIF data says, with
 /// any transparency laid over white, at 8 bits a channel. Colour profiles are not applied.
@@ -87,6 +88,11 @@ impl Decoder {
                 setting: "max_pixels",
             });
         }
+        // The decoded picture, and one turned or converted copy.
+        require::room(
+            format_args!("an image of {width} × {height}"),
+            2.0 * decoder.total_bytes() as f64,
+        )?;
         let orientation = decoder.orientation().map_err(Error::other)?;
         let mut picture = DynamicImage::from_decoder(decoder).map_err(Error::other)?;
         picture.apply_orientation(orientation);

@@ -3,6 +3,11 @@
 use crate::error::Result;
 use crate::require;
 
+/// The weights of red, green and blue in a channel.
+pub(super) type Mix = [f32; 3];
+
+pub(super) const LUMA: Mix = [0.299, 0.587, 0.114];
+
 /// A grey or RGB picture of at least one pixel, row by row from the top left.
 ///
 /// ```
@@ -89,27 +94,37 @@ impl Image {
     /// The luma of each pixel, from 0 to 1: 0.299 R + 0.587 G + 0.114 B.
     #[must_use]
     pub fn to_grey(&self) -> Vec<f32> {
-        let mut grey = vec![0.0; self.width * self.height];
-        grey.chunks_exact_mut(self.width).enumerate().for_each(|(y, row)| self.grey_row(y, row));
-        grey
+        self.mixed(LUMA)
+    }
+
+    /// One value for each pixel: its red, green and blue, from 0 to 1, times these weights.
+    pub(super) fn mixed(&self, mix: Mix) -> Vec<f32> {
+        let mut values = vec![0.0; self.width * self.height];
+        for (y, row) in values.chunks_exact_mut(self.width).enumerate() {
+            self.mixed_row(mix, y, row);
+        }
+        values
     }
 
     #[inline(always)]
-    pub(super) fn grey_row(&self, y: usize, out: &mut [f32]) {
+    pub(super) fn mixed_row(&self, mix: Mix, y: usize, out: &mut [f32]) {
         #[inline(always)]
-        fn convert<V: Copy + Into<f32>>(row: &[V], full: f32, out: &mut [f32]) {
+        fn convert<V: Copy + Into<f32>>(row: &[V], mix: Mix, full: f32, out: &mut [f32]) {
             if row.len() == out.len() {
-                out.iter_mut().zip(row).for_each(|(out, &value)| *out = value.into() / full);
+                let gain: f32 = mix.iter().sum();
+                for (out, &value) in out.iter_mut().zip(row) {
+                    *out = gain * value.into() / full;
+                }
             } else {
                 for (out, &[r, g, b]) in out.iter_mut().zip(row.as_chunks().0) {
-                    *out = (0.299 * r.into() + 0.587 * g.into() + 0.114 * b.into()) / full;
+                    *out = (mix[0] * r.into() + mix[1] * g.into() + mix[2] * b.into()) / full;
                 }
             }
         }
         let length = self.width * self.channels();
         match &self.pixels {
-            Pixels::Bytes(values) => convert(&values[y * length..][..length], 255.0, out),
-            Pixels::Floats(values) => convert(&values[y * length..][..length], 1.0, out),
+            Pixels::Bytes(values) => convert(&values[y * length..][..length], mix, 255.0, out),
+            Pixels::Floats(values) => convert(&values[y * length..][..length], mix, 1.0, out),
         }
     }
 

@@ -1,17 +1,22 @@
 //! From an input to local descriptors, and from their codes to one vector.
 
+mod cells;
+mod colour;
 #[cfg(feature = "image")]
 mod decode;
+mod histograms;
 mod image;
-mod pyramid;
+mod patches;
+mod pooling;
 mod resize;
 mod sift;
 
+pub use cells::Cells;
 #[cfg(feature = "image")]
 pub use decode::Decoder;
 pub use image::Image;
 use nalgebra::{DMatrix, DMatrixView};
-pub use pyramid::Pyramid;
+pub use pooling::{Pooling, Statistic};
 pub use sift::{DenseSift, FlatPatches};
 
 use crate::error::{Result, Role};

@@ -1,6 +1,6 @@
 //! Shrinking a picture.
 
-use super::image::Image;
+use super::image::{Image, Mix};
 use crate::kernel::{axpy, vectorized};
 
 /// One channel, row by row.
@@ -35,17 +35,17 @@ pub(super) fn shrunk_size(image: &Image, max_side: usize) -> (usize, usize) {
     (side(image.width()), side(image.height()))
 }
 
-/// The picture's luma at this size, by a bicubic filter that is widened to prevent aliasing.
-pub(super) fn shrunk_grey(image: &Image, (width, height): (usize, usize)) -> Plane {
+/// One channel of the picture at this size, by a bicubic filter that is widened to prevent aliasing.
+pub(super) fn shrunk(image: &Image, mix: Mix, (width, height): (usize, usize)) -> Plane {
     if (width, height) == (image.width(), image.height()) {
-        return Plane { width, height, values: image.to_grey() };
+        return Plane { width, height, values: image.mixed(mix) };
     }
     let short = shrink_rows(
         image.width(),
         image.height(),
         height,
         #[inline(always)]
-        |y, row| image.grey_row(y, row),
+        |y, row| image.mixed_row(mix, y, row),
     )
     .transposed();
     shrink_rows(

@@ -90,7 +90,7 @@ pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
 }
 
 /// The kernels of one float type. It also seals [`Real`](crate::Real).
-pub trait Kernels: Float {
+pub(crate) trait Kernels: Float {
     fn project(
         level: SimdLevel,
         atoms: &Projection<Self>,

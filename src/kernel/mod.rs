@@ -20,10 +20,10 @@ pub mod threads;
 mod vector;
 
 pub use active_set::LassoGoal;
-pub use dispatch::{Kernels, SimdLevel, vectorized};
+pub(crate) use dispatch::Kernels;
+pub use dispatch::{SimdLevel, vectorized};
 pub use panel::{Gram, Panel};
 pub use projection::Projection;
 pub use pursuit::PursuitGoal;
-pub use simd::Float;
 pub use sparse::SparseColumns;
 pub use vector::{axpy, dot};

@@ -11,7 +11,7 @@ use super::gather::Gather;
 pub const LANES: usize = 16;
 
 /// What the kernels need of a number beyond arithmetic.
-pub trait Float: nalgebra::RealField + Pod + Neg<Output = Self> + Default {
+pub(crate) trait Float: nalgebra::RealField + Pod + Neg<Output = Self> + Default {
     const ZERO: Self;
     const ONE: Self;
     const EPSILON: Self;

@@ -1,6 +1,6 @@
 //! Making atoms from samples.
 
-use nalgebra::{DMatrix, DMatrixView};
+use nalgebra::DMatrixView;
 
 use crate::dictionary::Dictionary;
 use crate::error::Result;
@@ -20,7 +20,7 @@ pub(crate) fn starting_atoms<T: Real>(
         random.permutation(samples.ncols()).into_iter().map(|j| dense::column(samples, j));
     let usable: Vec<&[T]> =
         columns.filter(|sample| sample.iter().any(|&x| x != T::ZERO)).take(count).collect();
-    let mut atoms = DMatrix::zeros(samples.nrows(), count);
+    let mut atoms = matrix::try_zeros("the atoms", samples.nrows(), count)?;
     for (k, atom) in matrix::columns_mut(&mut atoms).enumerate() {
         if let Some(sample) = usable.get(k) {
             atom.copy_from_slice(sample);

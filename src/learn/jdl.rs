@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::sharing::Sharing;
-use crate::coder::{Lasso, SparseCoder};
+use crate::coder::Lasso;
 use crate::dictionary::Dictionary;
 use crate::discrimination::{BuiltInTerm, Discrimination, Fisher, TermSlot};
 use crate::error::Result;
@@ -11,7 +11,10 @@ use crate::model::Model;
 use crate::real::Real;
 use crate::require;
 use crate::slot::Slot;
-use crate::updater::{BlockDescent, BuiltInUpdater, DictionaryUpdater, UpdaterSlot};
+use crate::updater::{BlockDescent, BuiltInUpdater, UpdaterSlot};
+
+/// A count past this is a mistake, such as the number of samples or a label taken for it.
+const MOST_CLASSES: usize = 1 << 20;
 
 /// The order in which a joint round codes the classes. Either way the objective can only fall.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,6 +41,16 @@ pub enum Order {
 pub(super) enum Sizes {
     Equal(usize),
     Each(Vec<usize>),
+    InAll(usize),
+}
+
+impl Sizes {
+    pub(super) fn asked(&self) -> &[usize] {
+        match self {
+            Self::Equal(atoms) | Self::InAll(atoms) => std::slice::from_ref(atoms),
+            Self::Each(sizes) => sizes,
+        }
+    }
 }
 
 /// Joint dictionary learning (Zhou, Shen, Peng and Fan, CVPR 2012).
@@ -138,26 +151,14 @@ impl<T: Real> Jdl<T> {
         self
     }
 
-    /// λ ≥ 0, the weight of the ℓ1 penalty. Default 0.15.
+    /// About this many distinct atoms in all, however many classes there are: those of
+    /// [`Sharing::Fixed`] or [`Sharing::Fraction`] count once, and the classes divide the rest, with at least one each.
     #[must_use]
-    pub fn lambda(mut self, lambda: f64) -> Self {
-        self.lasso.lambda = lambda;
-        self
+    pub fn atoms_in_all(self, atoms: usize) -> Self {
+        Self { sizes: Sizes::InAll(atoms), ..self }
     }
 
-    /// The solver for the codes. Default [`ActiveSet`](crate::coder::ActiveSet).
-    #[must_use]
-    pub fn coder(mut self, coder: impl SparseCoder<T> + 'static) -> Self {
-        self.lasso = self.lasso.coder(coder);
-        self
-    }
-
-    /// The solver for the dictionaries. Default [`BlockDescent`].
-    #[must_use]
-    pub fn updater(mut self, updater: impl DictionaryUpdater<T> + 'static) -> Self {
-        self.updater = Slot::new(updater, |updater| Arc::new(updater) as _);
-        self
-    }
+    part_setters!(lambda = "0.15", updater = "[`BlockDescent`]");
 
     /// The term Ψ. Default [`Fisher::bounded`].
     #[must_use]
@@ -175,9 +176,6 @@ impl<T: Real> Jdl<T> {
     }
 
     setters! {
-        /// All of how samples are coded: λ, the coder, the elastic net, non-negativity and the limit
-        /// on atoms. It replaces earlier calls of [`Jdl::lambda`] and [`Jdl::coder`].
-        lasso: Lasso<T>,
         /// η ≥ 0, the weight of the discrimination term. Default 0.1.
         eta: f64,
         /// ξ in (0, 1]: atoms whose cosine exceeds it count as the same. Default 0.9.
@@ -206,17 +204,13 @@ impl<T: Real> Jdl<T> {
         self.lasso.check()?;
         self.updater.check()?;
         self.term.check()?;
-        let sizes = match &self.sizes {
-            Sizes::Equal(atoms) => std::slice::from_ref(atoms),
-            Sizes::Each(sizes) => sizes,
-        };
-        for &atoms in sizes {
+        for &atoms in self.sizes.asked() {
             require::atoms(atoms, self.lasso.max_atoms)?;
             self.sharing.check(atoms)?;
         }
         if let Some((dictionaries, _)) = &self.warm_start {
             require::data(
-                dictionaries.iter().map(Dictionary::atoms).eq(sizes.iter().copied()),
+                self.sizes == Sizes::Each(dictionaries.iter().map(Dictionary::atoms).collect()),
                 "the sizes differ from those of the warm start",
             )?;
             dictionaries.iter().try_for_each(Dictionary::require_unit_ball)?;
@@ -230,9 +224,21 @@ impl<T: Real> Jdl<T> {
 
     /// Checks the settings against the data's shape, and returns the number of dictionaries.
     pub(crate) fn check_for(&self, dimension: usize, classes: usize) -> Result<usize> {
-        self.check()?;
+        let dictionaries = self.check_for_classes(classes)?;
         require::at_least("dimension", dimension, 1)?;
+        let sizes = (0..dictionaries).map(|class| self.atoms_of(class, dictionaries));
+        require::room_to_learn(dimension, sizes)?;
+        for dictionary in self.warm_start.iter().flat_map(|(dictionaries, _)| dictionaries) {
+            require::equal("the dimension of the warm start", dictionary.dimension(), dimension)?;
+        }
+        Ok(dictionaries)
+    }
+
+    /// As much of [`Jdl::check_for`] as is known before any sample is read.
+    pub(crate) fn check_for_classes(&self, classes: usize) -> Result<usize> {
+        self.check()?;
         require::data(classes > 0, "there are no classes to learn from")?;
+        require::setting("the number of classes", classes, classes <= MOST_CLASSES, "at most 2²⁰")?;
         let dictionaries = if self.unsupervised { 1 } else { classes };
         if self.eta > 0.0 || self.sharing != Sharing::None {
             require::two_classes(dictionaries)?;
@@ -248,16 +254,40 @@ impl<T: Real> Jdl<T> {
                 format_args!("a quorum of at most the {classes} classes"),
             )?;
         }
-        for dictionary in self.warm_start.iter().flat_map(|(dictionaries, _)| dictionaries) {
-            require::equal("the dimension of the warm start", dictionary.dimension(), dimension)?;
-        }
         Ok(dictionaries)
     }
 
-    pub(super) fn atoms_of(&self, class: usize) -> usize {
+    /// The size of one of this many dictionaries.
+    pub(super) fn atoms_of(&self, class: usize, dictionaries: usize) -> usize {
         match &self.sizes {
             Sizes::Equal(atoms) => *atoms,
             Sizes::Each(sizes) => sizes[class],
+            Sizes::InAll(atoms) => {
+                let shared = self.sharing.count(*atoms).unwrap_or(0);
+                shared + ((atoms - shared) / dictionaries).max(1)
+            }
         }
+    }
+
+    /// These settings, for some of the classes that they were checked for.
+    pub(crate) fn for_group(&self, members: &[usize]) -> Self {
+        let mut narrowed = self.clone();
+        if let Sizes::Each(sizes) = &mut narrowed.sizes
+            && !self.unsupervised
+        {
+            *sizes = members.iter().map(|&class| sizes[class]).collect();
+            if let Some((dictionaries, _)) = &mut narrowed.warm_start {
+                *dictionaries = members.iter().map(|&class| dictionaries[class].clone()).collect();
+            }
+        }
+        if let Sharing::Quorum(quorum) = &mut narrowed.sharing {
+            *quorum = members.len().min(*quorum);
+        }
+        if members.len() == 1 { narrowed.independent() } else { narrowed }
+    }
+
+    /// These settings, for one new dictionary of all classes.
+    pub(crate) fn common(&self, atoms: usize) -> Self {
+        Self { warm_start: None, ..self.clone() }.unsupervised().atoms(atoms)
     }
 }

@@ -122,6 +122,7 @@ impl Ksvd {
         stage: Stage,
         observer: &mut Observer<'_>,
     ) -> Result<KsvdModel<T>> {
+        require::room_to_learn(samples.nrows(), [self.atoms])?;
         let report = rounds::repeat(stage, self.rounds, self.tolerance, observer, || {
             self.round(&mut dictionary, samples)
         })?;

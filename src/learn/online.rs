@@ -1,7 +1,6 @@
 //! Learning one dictionary from mini-batches.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use nalgebra::DMatrixView;
 
@@ -19,7 +18,7 @@ use crate::real::Real;
 use crate::report::{Report, RoundReport};
 use crate::require;
 use crate::slot::Slot;
-use crate::updater::{self, BlockDescent, BuiltInUpdater, DictionaryUpdater, UpdaterSlot};
+use crate::updater::{self, BlockDescent, BuiltInUpdater, UpdaterSlot};
 
 /// Online dictionary learning (Mairal, Bach, Ponce and Sapiro, 2009): minimise the mean of
 /// ‖x − Da‖² + λ‖a‖₁, updating D after each mini-batch from moments that slowly forget.
@@ -68,23 +67,9 @@ impl<T: Real> Online<T> {
         }
     }
 
-    /// λ ≥ 0, the weight of the ℓ1 penalty. Default 0.15.
-    #[must_use]
-    pub fn lambda(mut self, lambda: f64) -> Self {
-        self.lasso.lambda = lambda;
-        self
-    }
-
-    /// The solver for the dictionary. Default one sweep of [`BlockDescent`].
-    #[must_use]
-    pub fn updater(mut self, updater: impl DictionaryUpdater<T> + 'static) -> Self {
-        self.updater = Slot::new(updater, |updater| Arc::new(updater) as _);
-        self
-    }
+    part_setters!(lambda = "0.15", updater = "one sweep of [`BlockDescent`]");
 
     setters! {
-        /// All of how samples are coded, λ and the coder included.
-        lasso: Lasso<T>,
         /// The most samples between updates. Default 512, or the number of atoms if that is larger.
         batch_size: usize,
         /// p ≥ 0: after t samples, the s-th counts (s/t)ᵖ, since it was coded over a worse
@@ -122,6 +107,7 @@ impl<T: Real> Online<T> {
     /// If a setting is out of range, the number of atoms differs, or one lies outside the unit ball.
     pub fn warm_start(&self, dictionary: Dictionary<T>) -> Result<OnlineLearner<T>> {
         self.check()?;
+        require::room_to_learn(dictionary.dimension(), [self.atoms])?;
         let moments = Moments::zeros(dictionary.dimension(), self.atoms);
         let learner = OnlineLearner { settings: self.clone(), dictionary, moments, seen: 0 };
         learner.check().map(|()| learner)

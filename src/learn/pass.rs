@@ -27,8 +27,13 @@ pub(super) fn survey<T: Real>(
         Jdl { online_epochs: 0, .. } => 1,
         _ => ONLINE_SAMPLES_PER_ATOM,
     };
-    let empty =
-        |class| ClassStatistics::new(samples.dimension(), 0, per_atom * settings.atoms_of(class));
+    let empty = |class| {
+        ClassStatistics::new(
+            samples.dimension(),
+            0,
+            per_atom * settings.atoms_of(class, dictionaries),
+        )
+    };
     gather((0..dictionaries).map(empty).collect(), samples, wanted, &|_, statistics, batch| {
         let usable = |j| dense::column(batch.matrix(), j).iter().any(|&x| x != T::ZERO);
         statistics

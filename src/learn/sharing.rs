@@ -14,7 +14,7 @@ use crate::require;
 ///
 /// Two atoms match when their cosine exceeds ξ, in magnitude unless codes are non-negative. The
 /// paper does not say how many classes must hold a match.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(
     feature = "serde",
     derive(serde::Serialize, serde::Deserialize),
@@ -29,6 +29,9 @@ pub enum Sharing {
     Quorum(usize),
     /// This many atoms, the most widely matched first, even if too few pass ξ.
     Fixed(usize),
+    /// Like [`Sharing::Fixed`], with this share of the atoms that were asked for, from 0 to below 1:
+    /// of the smallest class's, or of those [in all](super::Jdl::atoms_in_all). It is rounded down.
+    Fraction(f64),
     /// No atom.
     None,
 }
@@ -45,24 +48,39 @@ impl Sharing {
                 count < atoms,
                 format_args!("fewer than the {atoms} atoms of a class"),
             ),
+            Self::Fraction(share) => {
+                require::setting("sharing", self, (0.0..1.0).contains(&share), "from 0 to below 1")
+            }
             Self::Majority | Self::None => Ok(()),
+        }
+    }
+
+    /// K₀, if the rule fixes it once this many atoms are asked for.
+    pub(super) fn count(self, atoms: usize) -> Option<usize> {
+        match self {
+            Self::Majority | Self::Quorum(_) => None,
+            Self::Fixed(count) => Some(count),
+            Self::Fraction(share) => Some(((share * atoms as f64) as usize).min(atoms - 1)),
+            Self::None => Some(0),
         }
     }
 }
 
-/// Rewrites each dictionary as [D₀, D̂ᵢ], and returns K₀.
+/// Rewrites each dictionary as [D₀, D̂ᵢ], and returns K₀. `asked` is for [`Sharing::count`].
 pub(super) fn share<T: Real>(
     dictionaries: &mut [Dictionary<T>],
     sharing: Sharing,
+    asked: usize,
     xi: f64,
     signed: bool,
 ) -> Result<usize> {
     let room = dictionaries.iter().map(Dictionary::atoms).min().unwrap_or(1) - 1;
-    let (quorum, most) = match sharing {
-        Sharing::None | Sharing::Fixed(0) => return Ok(0),
-        Sharing::Majority => (dictionaries.len() / 2 + 1, room),
-        Sharing::Quorum(quorum) => (quorum, room),
-        Sharing::Fixed(count) => (1, count),
+    let fixed = sharing.count(asked);
+    let (quorum, most) = match (fixed, sharing) {
+        (Some(0), _) => return Ok(0),
+        (Some(count), _) => (1, count),
+        (None, Sharing::Quorum(quorum)) => (quorum, room),
+        (None, _) => (dictionaries.len() / 2 + 1, room),
     };
     let unit = |dictionary: &Dictionary<T>| {
         let mut atoms = matrix::widen(dictionary.matrix());
@@ -72,7 +90,7 @@ pub(super) fn share<T: Real>(
     let atoms = Atoms { classes: dictionaries.iter().map(unit).collect(), xi, signed };
     let candidates = atoms.candidates(quorum);
     let mut shared = atoms.merge_groups(&candidates, quorum, most);
-    if let Sharing::Fixed(count) = sharing {
+    if let Some(count) = fixed {
         // Too few distinct groups: the count was promised, so repeat the best candidates.
         let missing = count - shared.len();
         shared.extend(

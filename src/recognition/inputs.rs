@@ -36,3 +36,17 @@ pub(super) fn for_each<R: Send>(
     }
     Ok(())
 }
+
+/// The results of `work` on the inputs `0..count`, which it pools.
+pub(super) fn collect<R: Send>(
+    count: usize,
+    observer: &mut Observer<'_>,
+    work: impl Fn(usize) -> Result<R> + Sync + Send,
+) -> Result<Vec<R>> {
+    let mut results = Vec::new();
+    let keep = |_, result| {
+        results.push(result);
+        Ok(())
+    };
+    for_each(count, Stage::Pooling, observer, work, keep).map(|()| results)
+}

@@ -2,12 +2,16 @@
 //!
 //! [`Recognition`] holds the settings, and fitting gives a [`Recognizer`]. Inputs are loaded, coded
 //! and pooled one at a time on each thread, so only their pooled vectors are ever held together.
+//! For many classes, [`GroupedRecognition`] fits one recognizer to each group of similar ones.
 
+mod grouped;
 mod inputs;
 mod pooler;
+mod presets;
 mod recognizer;
 mod settings;
 
+pub use grouped::{GroupedRecognition, GroupedRecognizer};
 pub use pooler::Pooler;
 pub use recognizer::Recognizer;
 pub use settings::Recognition;

@@ -7,17 +7,16 @@ use nalgebra::DMatrix;
 
 use super::inputs;
 use crate::error::Result;
-use crate::features::{FeatureExtractor, Pyramid};
-use crate::kernel::Float;
+use crate::features::{Descriptors, FeatureExtractor, Pooling};
 use crate::matrix;
 use crate::model::Model;
 use crate::progress::{Progress, Stage};
 
-/// An extractor, learned dictionaries and a pyramid: all of a [`Recognizer`](super::Recognizer) but
+/// An extractor, learned dictionaries and a pooling: all of a [`Recognizer`](super::Recognizer) but
 /// its classifier. Its features can go to any classifier, from this crate or another.
 ///
 /// The features have one section for each dictionary. A section is the pooled codes over that
-/// dictionary, padded to the largest one, and scaled to unit norm.
+/// dictionary, of unit norm, and padded as for the largest one.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(
     feature = "serde",
@@ -30,7 +29,7 @@ use crate::progress::{Progress, Stage};
 pub struct Pooler<E: FeatureExtractor> {
     pub(super) extractor: E,
     pub(crate) model: Model<E::Scalar>,
-    pub(super) pyramid: Pyramid,
+    pub(super) pooling: Pooling,
 }
 
 impl<E: FeatureExtractor> Pooler<E> {
@@ -51,30 +50,31 @@ impl<E: FeatureExtractor> Pooler<E> {
     /// # Errors
     /// If the extractor or the coder fails, or the descriptors' dimension is not that of training.
     pub fn features(&self, input: &E::Input) -> Result<Vec<E::Scalar>> {
-        let (length, encoders) = (self.section_length()?, self.model.encoders()?);
-        let descriptors = inputs::describe(&self.extractor, input)?;
+        self.pool(&inputs::describe(&self.extractor, input)?)
+    }
+
+    pub(super) fn pool(&self, descriptors: &Descriptors<E::Scalar>) -> Result<Vec<E::Scalar>> {
         descriptors.require_dimension(self.model.dimension())?;
-        let mut features = vec![E::Scalar::ZERO; length * encoders.len()];
-        for (section, encoder) in features.chunks_exact_mut(length).zip(encoders) {
+        let (mut features, encoders) = (self.room_for(1)?, self.model.encoders()?);
+        let length = features.len() / encoders.len();
+        for (section, encoder) in features.as_mut_slice().chunks_exact_mut(length).zip(encoders) {
             let codes = encoder.encode_pulled(descriptors.matrix(), &[])?.codes;
-            self.pyramid.pool_into(&codes, descriptors.positions(), section);
-            matrix::normalize(section);
+            self.pooling.pool_into(descriptors, encoder.dictionary(), &codes, section)?;
         }
-        Ok(features)
+        Ok(features.data.into())
     }
 
     /// The features of the inputs `0..count`, as columns. `load` is called once for each, on any thread.
     ///
     /// # Errors
-    /// As [`Pooler::features`], or if `load` fails or the observer breaks.
+    /// As [`Pooler::features`], or if they don't fit in memory, `load` fails or the observer breaks.
     pub fn features_with<I: Borrow<E::Input>>(
         &self,
         count: usize,
         load: impl Fn(usize) -> Result<I> + Sync,
         mut observer: impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<DMatrix<E::Scalar>> {
-        let mut features =
-            DMatrix::zeros(self.section_length()? * self.model.encoders()?.len(), count);
+        let mut features = self.room_for(count)?;
         let keep = |index, column: Vec<_>| {
             features.column_mut(index).copy_from_slice(&column);
             Ok(())
@@ -89,7 +89,11 @@ impl<E: FeatureExtractor> Pooler<E> {
         Ok(features)
     }
 
-    fn section_length(&self) -> Result<usize> {
-        self.pyramid.check().map(|()| self.pyramid.cells() * self.model.widest())
+    /// Zero features for this many inputs. It also prepares the encoders, before threads race to.
+    fn room_for(&self, count: usize) -> Result<DMatrix<E::Scalar>> {
+        self.pooling.check()?;
+        let section = self.pooling.length(self.model.dimension(), self.model.widest());
+        let length = section.saturating_mul(self.model.encoders()?.len());
+        matrix::try_zeros("the pooled codes", length, count)
     }
 }

@@ -7,9 +7,10 @@ use super::inputs;
 use super::pooler::Pooler;
 use crate::classify::{Classifier, Labelled, SvmModel};
 use crate::error::Result;
-use crate::features::{DenseSift, FeatureExtractor};
+use crate::features::{DenseSift, Descriptors, FeatureExtractor};
 use crate::labels::Label;
-use crate::progress::{Progress, Stage};
+use crate::matrix;
+use crate::progress::Progress;
 
 /// Labels inputs. [`Recognition::fit`](super::Recognition::fit) makes one, and has an example.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,11 +48,14 @@ impl<L: Label, E: FeatureExtractor, C: Classifier<E::Scalar>> Recognizer<L, E, C
     /// # Errors
     /// As [`Pooler::features`], or if the classifier fails.
     pub fn predict(&self, input: &E::Input) -> Result<L> {
-        let features = self.pooler.features(input)?;
-        Ok(self
-            .classifier
-            .predict(crate::matrix::columns(&features, features.len())?)?
-            .swap_remove(0))
+        let scores = self.scores(&inputs::describe(&self.pooler.extractor, input)?)?;
+        Ok(self.classifier.labels.as_slice()[matrix::argmax(scores)].clone())
+    }
+
+    /// One score for each class.
+    pub(super) fn scores(&self, descriptors: &Descriptors<E::Scalar>) -> Result<Vec<f64>> {
+        let features = self.pooler.pool(descriptors)?;
+        Ok(self.classifier.scores(matrix::columns(&features, features.len())?)?.data.into())
     }
 
     /// The labels of the inputs `0..count`. `load` is called once for each, on any thread.
@@ -64,19 +68,7 @@ impl<L: Label, E: FeatureExtractor, C: Classifier<E::Scalar>> Recognizer<L, E, C
         load: impl Fn(usize) -> Result<I> + Sync,
         mut observer: impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Vec<L>> {
-        let mut labels = Vec::with_capacity(count);
         self.pooler.model.encoders()?;
-        let keep = |_, label| {
-            labels.push(label);
-            Ok(())
-        };
-        inputs::for_each(
-            count,
-            Stage::Pooling,
-            &mut observer,
-            |index| self.predict(load(index)?.borrow()),
-            keep,
-        )?;
-        Ok(labels)
+        inputs::collect(count, &mut observer, |index| self.predict(load(index)?.borrow()))
     }
 }

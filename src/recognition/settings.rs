@@ -3,21 +3,26 @@
 use std::borrow::Borrow;
 use std::ops::ControlFlow;
 
+use nalgebra::DMatrix;
+
 use super::inputs;
 use super::pooler::Pooler;
 use super::recognizer::Recognizer;
-use crate::classify::{ClassifierTrainer, Combine, Labelled, Svm};
+use crate::classify::{ClassifierTrainer, Labelled, Svm};
 use crate::error::{Result, Role};
-use crate::features::{DenseSift, FeatureExtractor, Pyramid};
+use crate::features::{DenseSift, FeatureExtractor, Pooling};
 use crate::labels::{Label, Labels};
 use crate::learn::Jdl;
 use crate::matrix;
-use crate::progress::{Progress, Stage, unobserved};
+use crate::progress::{Observer, Progress, Stage, unobserved};
 use crate::random::Random;
 use crate::require;
 use crate::samples::{self, Samples};
 
-/// The settings of a pipeline: an extractor, a dictionary learner, a pyramid and a classifier.
+/// The settings of a pipeline: an extractor, a dictionary learner, a pooling and a classifier.
+///
+/// For photographs, start from a preset: [`Recognition::colour`] (the default),
+/// [`Recognition::grey`] or [`Recognition::paper`].
 ///
 /// ```
 /// use jdl::{Jdl, Recognition, features::{DenseSift, Image}};
@@ -47,20 +52,11 @@ use crate::samples::{self, Samples};
 )]
 pub struct Recognition<E: FeatureExtractor = DenseSift, C = Svm> {
     extractor: E,
-    learner: Jdl<E::Scalar>,
-    pyramid: Pyramid,
+    pub(super) learner: Jdl<E::Scalar>,
+    joined: bool,
+    pooling: Pooling,
     descriptors_per_class: usize,
     classifier: C,
-}
-
-impl Recognition {
-    /// The paper's pipeline for images: its dense SIFT and pyramid, JDL with 256 atoms, η = 0.1 and
-    /// ξ = 0.9, and an equal vote. λ is 0.3, which is the paper's 0.15 if its error term is halved.
-    #[must_use]
-    pub fn paper() -> Self {
-        let learner = Jdl::new(256).lambda(0.3).initial_rounds(3).rounds(6);
-        Self::new(DenseSift::default(), learner).classifier(Svm::default().combine(Combine::Vote))
-    }
 }
 
 impl<E: FeatureExtractor> Recognition<E> {
@@ -70,7 +66,8 @@ impl<E: FeatureExtractor> Recognition<E> {
         Self {
             extractor,
             learner,
-            pyramid: Pyramid::default(),
+            joined: false,
+            pooling: Pooling::default(),
             descriptors_per_class: 6000,
             classifier: Svm::default(),
         }
@@ -79,14 +76,22 @@ impl<E: FeatureExtractor> Recognition<E> {
 
 impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E, C> {
     setters! {
-        /// The extractor.
-        extractor: E,
-        /// The cells that codes are pooled over. Default [`Pyramid::default`]. For descriptors
-        /// without positions, one cell is enough.
-        pyramid: Pyramid,
+        /// Whether to code once over [D₀, D̂₁, …, D̂_C], where the classes' atoms compete, and not over
+        /// each class's dictionary in turn. The features then have one section. Default false.
+        joined: bool,
+        /// How the codes of an input become one vector. Default [`Pooling::default`]. For
+        /// descriptors without positions, one cell is enough.
+        pooling: Pooling,
         /// The descriptors drawn from each class to learn from, evenly from its inputs, as far as
         /// they have them. The learner's seed settles which. Default 6,000.
         descriptors_per_class: usize,
+    }
+
+    /// Changes the extractor's settings, or replaces it: `recognition.extractor(|sift| sift.step(6))`.
+    #[must_use]
+    pub fn extractor(mut self, change: impl FnOnce(E) -> E) -> Self {
+        self.extractor = change(self.extractor);
+        self
     }
 
     /// Changes the learner's settings, or replaces it: `recognition.learner(|jdl| jdl.eta(0.5))`.
@@ -99,8 +104,8 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
     /// The classifier of the pooled codes, which sees one section for each dictionary.
     #[must_use]
     pub fn classifier<D: ClassifierTrainer<E::Scalar>>(self, classifier: D) -> Recognition<E, D> {
-        let Self { extractor, learner, pyramid, descriptors_per_class, .. } = self;
-        Recognition { extractor, learner, pyramid, descriptors_per_class, classifier }
+        let Self { extractor, learner, joined, pooling, descriptors_per_class, .. } = self;
+        Recognition { extractor, learner, joined, pooling, descriptors_per_class, classifier }
     }
 
     /// Fits to inputs in memory, with a label for each.
@@ -127,17 +132,29 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
         load: impl Fn(usize) -> Result<I> + Sync,
         mut observer: impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<Recognizer<L, E, C::Model>> {
+        Ok(self.fit_keeping_features(labels, &load, &mut observer)?.0)
+    }
+
+    /// The recognizer, and the features of the inputs as columns.
+    #[expect(clippy::type_complexity, reason = "it is only a pair")]
+    pub(super) fn fit_keeping_features<L: Label, I: Borrow<E::Input>>(
+        &self,
+        labels: &[L],
+        load: &(dyn Fn(usize) -> Result<I> + Sync),
+        observer: &mut Observer<'_>,
+    ) -> Result<(Recognizer<L, E, C::Model>, DMatrix<E::Scalar>)> {
         self.classifier.check()?;
         require::two_classes(Labels::new(labels).as_slice().len())?;
-        let pooler = self.fit_pooler(labels, &load, &mut observer)?;
-        let features = pooler.features_with(labels.len(), &load, &mut observer)?;
+        let pooler = self.fit_pooler(labels, load, &mut *observer)?;
+        let features = pooler.features_with(labels.len(), load, &mut *observer)?;
         let samples =
             Samples::labelled(&features, labels)?.in_sections(pooler.model.dictionaries().len())?;
         let classifier = self
             .classifier
-            .train(&samples, &mut observer)
+            .train(&samples, observer)
             .map_err(|error| error.blame(Role::Classifier))?;
-        Ok(Recognizer { pooler, classifier: Labelled { labels: Labels::new(labels), classifier } })
+        let classifier = Labelled { labels: Labels::new(labels), classifier };
+        Ok((Recognizer { pooler, classifier }, features))
     }
 
     /// Learns only the dictionaries, for a classifier from elsewhere or for comparing several.
@@ -153,8 +170,8 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
         let (distinct, class_of_each) = Labels::index(labels);
         let members = samples::members(&class_of_each, distinct.as_slice().len());
         self.extractor.check()?;
-        self.pyramid.check()?;
-        self.learner.check()?;
+        self.pooling.check()?;
+        self.learner.check_for_classes(members.len())?;
         require::at_least("descriptors_per_class", self.descriptors_per_class, 1)?;
 
         let draw = |index: usize| {
@@ -183,6 +200,7 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
         let samples =
             Samples::labelled(matrix::columns(&values, dimension.unwrap_or(1))?, &classes)?;
         let model = self.learner.fit_with(&samples, observer)?;
-        Ok(Pooler { extractor: self.extractor.clone(), model, pyramid: self.pyramid.clone() })
+        let model = if self.joined { model.joined()? } else { model };
+        Ok(Pooler { extractor: self.extractor.clone(), model, pooling: self.pooling.clone() })
     }
 }

@@ -12,6 +12,7 @@ use serde_bytes::ByteBuf;
 use super::tree::{self, Tensors};
 use super::{Parts, Stored};
 use crate::error::{Error, Result};
+use crate::require;
 use crate::tensor::Tensor;
 
 const VERSION: u32 = 1;
@@ -183,8 +184,8 @@ impl Loader {
                 setting: "max_bytes",
             });
         }
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(size as usize).map_err(Error::other)?;
+        require::room("loading it", 3.0 * size as f64)?;
+        let mut bytes = Vec::with_capacity(size as usize);
         file.take(size).read_to_end(&mut bytes)?;
         Contents::from_bytes(&bytes)
     }

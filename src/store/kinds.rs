@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Parts, Stored};
 use crate::classify::{
-    ByCodesModel, DksvdModel, FddlModel, Labelled, Pca, PreprocessModel, SvmModel,
+    ByCodesModel, ByGroupsModel, DksvdModel, FddlModel, Labelled, Pca, PreprocessModel, SvmModel,
 };
 use crate::error::Result;
 use crate::features::FeatureExtractor;
@@ -13,7 +13,7 @@ use crate::labels::Label;
 use crate::learn::{KsvdModel, OnlineLearner, Training};
 use crate::model::Model;
 use crate::real::Real;
-use crate::recognition::{Pooler, Recognizer};
+use crate::recognition::{GroupedRecognizer, Pooler, Recognizer};
 use crate::statistics::Statistics;
 
 /// `path => part` names a slot, and the field of [`Parts`] that fills it.
@@ -45,6 +45,18 @@ stored! {
     ByCodesModel as "by-codes" { model.lasso.coder => coder }
     DksvdModel as "dksvd" {}
     FddlModel as "fddl" { lasso.coder => coder }
+}
+
+impl<T: Real> Stored for ByGroupsModel<T> {
+    type Scalar = T;
+
+    fn kind() -> String {
+        "by-groups".into()
+    }
+
+    fn restore(&mut self, parts: &Parts<T>) -> Result<()> {
+        self.models.iter_mut().chain([&mut self.common]).try_for_each(|model| model.restore(parts))
+    }
 }
 
 impl<T: Real, C: Stored<Scalar = T>> Stored for PreprocessModel<T, C> {
@@ -98,5 +110,23 @@ where
     fn restore(&mut self, parts: &Parts<E::Scalar>) -> Result<()> {
         self.pooler.restore(parts)?;
         self.classifier.restore(parts)
+    }
+}
+
+impl<L, E, C> Stored for GroupedRecognizer<L, E, C>
+where
+    L: Label + Serialize + DeserializeOwned,
+    E: FeatureExtractor + Serialize + DeserializeOwned,
+    C: Stored<Scalar = E::Scalar>,
+{
+    type Scalar = E::Scalar;
+
+    fn kind() -> String {
+        format!("grouped-recognizer({})", C::kind())
+    }
+
+    fn restore(&mut self, parts: &Parts<E::Scalar>) -> Result<()> {
+        let mut all = self.experts.iter_mut().flatten().chain([&mut self.router]);
+        all.try_for_each(|recognizer| recognizer.restore(parts))
     }
 }

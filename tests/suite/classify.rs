@@ -2,7 +2,7 @@
 
 use approx::assert_relative_eq;
 use jdl::classify::{
-    ByCodes, Classifier, ClassifierTrainer, Combine, Pca, Preprocess, Svm, SvmModel,
+    ByCodes, Classifier, ClassifierTrainer, Combine, Loss, Pca, Preprocess, Svm, SvmModel,
 };
 use jdl::nalgebra::DMatrix;
 use jdl::{Jdl, Real, Samples};
@@ -61,6 +61,16 @@ fn pca_finds_the_coordinates_of_scikit_learn<T: Real>() {
 
 proptest! {
     #![proptest_config(seeded(10))]
+
+    #[test]
+    fn the_squared_loss_gives_ridge_regression(seed: u64, dimension in prop_oneof![Just(4usize), Just(30)]) {
+        let (x, labels) = (Data::new(seed).unit(dimension, 12), (0..12).map(|j| j % 3).collect::<Vec<_>>());
+        let model = train(Svm::default().loss(Loss::Squared).tolerance(1e-8).max_iterations(9000), &x, &labels, 1);
+        let (x, signs) = (x.insert_row(dimension, 1.0), Matrix::from_fn(12, 3, |j, class| if labels[j] == class { 1.0 } else { -1.0 }));
+        let expected = (&x * x.transpose() + Matrix::identity(dimension + 1, dimension + 1) / 10.0).lu().solve(&(x * signs)).unwrap();
+        assert_relative_eq!(model.weights().into_owned(), expected.rows(0, dimension).into_owned(), epsilon = 1e-6);
+        assert_relative_eq!(model.biases().into_owned(), expected.rows(dimension, 1).into_owned(), epsilon = 1e-6);
+    }
 
     #[test]
     fn votes_and_sums_are_those_of_separate_svms(seed: u64) {

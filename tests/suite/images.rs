@@ -1,10 +1,9 @@
-//! Dense SIFT against its definition, pooling, and decoding.
+//! Dense SIFT against its definition.
 
 use std::f64::consts::PI;
 
 use approx::assert_relative_eq;
-use jdl::Codes;
-use jdl::features::{DenseSift, FeatureExtractor, FlatPatches, Image, Pyramid};
+use jdl::features::{DenseSift, FeatureExtractor, FlatPatches, Image};
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -75,7 +74,7 @@ proptest! {
         let (width, height, flat) = (patch + room.0, patch + room.1, if unit { FlatPatches::Unit } else { FlatPatches::Short });
         let grey = (Data::new(seed).uniform(width, height) * contrast).add_scalar(0.5);
         let image = Image::from_floats(width, height, cast::<f32>(&grey).as_slice().to_vec())?;
-        let descriptors = DenseSift::default().patch(patch).step(step).flat_patches(flat).extract(&image)?;
+        let descriptors = DenseSift::default().patches([patch]).step(step).flat_patches(flat).extract(&image)?;
         let (across, down) = (room.0 / step + 1, room.1 / step + 1);
         prop_assert_eq!(descriptors.matrix().ncols(), across * down);
         for (j, position) in descriptors.positions().unwrap().iter().enumerate() {
@@ -86,17 +85,59 @@ proptest! {
     }
 
     #[test]
-    fn pooling_takes_the_largest_magnitude_in_each_cell(seed: u64, count in 0..30usize) {
-        let mut data = Data::new(seed);
-        let (codes, places) = (data.sparse(5, count, 2), data.uniform(2, count).abs());
-        let positions: Vec<[f32; 2]> = places.column_iter().map(|place| [place[0] as f32, place[1] as f32]).collect();
-        let mut expected = Vec::new();
-        for (side, cell) in [1, 2, 4].into_iter().flat_map(|side| (0..side * side).map(move |cell| (side, cell))) {
-            let inside = |j: &usize| positions[*j].map(|position| (position * side as f32) as usize) == [cell % side, cell / side];
-            expected.extend((0..5).map(|atom| (0..count).filter(inside).map(|j| codes[(atom, j)].abs()).fold(0.0, f64::max)));
+    fn root_and_colour_follow_their_definitions(seed: u64, weight in 0.1..4.0) {
+        let rgb = (Data::new(seed).uniform(3, 256) * 0.5).add_scalar(0.5);
+        let image = Image::from_floats(16, 16, cast::<f32>(&rgb).as_slice().to_vec())?;
+        let describe = |sift: DenseSift| wide(sift.extract(&image).unwrap().matrix());
+        let plain = describe(DenseSift::default());
+        let roots = plain.map(f64::sqrt);
+        let mut expected = (roots.add_scalar(-roots.mean()).normalize() * plain.norm()).resize_vertically(176, 0.0);
+        for (pixel, colour) in rgb.column_iter().enumerate() {
+            let (r, g, b, cell) = (colour[0], colour[1], colour[2], pixel / 64 * 4 + pixel % 16 / 4);
+            let luma = 0.299 * r + 0.587 * g + 0.114 * b;
+            for (k, value) in [(r - g) / 2f64.sqrt(), (r + g - 2.0 * b) / 6f64.sqrt(), (luma - 0.5) / 2.0].into_iter().enumerate() {
+                expected[128 + 3 * cell + k] += weight / 4.0 * value / 16.0;
+            }
         }
-        prop_assert_eq!(Pyramid::default().pool(&Codes::from_dense(&codes)?, Some(&positions))?, expected);
+        let expected = &expected / expected.norm().max(1.0);
+        assert_relative_eq!(describe(DenseSift::default().root(true).colour(weight)), expected, epsilon = 1e-5);
     }
+
+    #[test]
+    fn a_patch_and_its_mirror_image_have_one_descriptor(seed: u64, quarter in 1..8usize) {
+        let side = 4 * quarter;
+        let rgb = (Data::new(seed).uniform(3, side * side) * 0.5).add_scalar(0.5);
+        let mirrored = Matrix::from_fn(3, side * side, |k, i| rgb[(k, i / side * side + side - 1 - i % side)]);
+        let describe = |pixels: &Matrix, mirror| {
+            let image = Image::from_floats(side, side, cast::<f32>(pixels).as_slice().to_vec()).unwrap();
+            wide(DenseSift::default().patches([side]).colour(1.0).mirror(mirror).extract(&image).unwrap().matrix())
+        };
+        let found = describe(&rgb, true);
+        assert_relative_eq!(found, describe(&mirrored, true), epsilon = 1e-5);
+        let near = [&rgb, &mirrored].map(|pixels| (describe(pixels, false) - &found).amax() < 1e-5);
+        prop_assert_ne!(near[0], near[1]);
+    }
+}
+
+#[test]
+fn patch_sizes_follow_one_another_and_those_too_large_are_left_out() {
+    let describe = |sides: &[usize]| {
+        let sift = DenseSift::default().patches(sides.iter().copied());
+        sift.extract(&scene(1, 0, 40, 30)).unwrap().matrix().iter().copied().collect::<Vec<_>>()
+    };
+    assert_eq!(describe(&[24, 31, 8]), [describe(&[24]), describe(&[8])].concat());
+}
+
+#[test]
+fn a_grey_picture_has_the_colours_of_its_rgb_copy() {
+    let grey = scene(1, 0, 90, 70);
+    let copy = grey.to_grey().iter().flat_map(|&shade| [shade; 3]).collect();
+    let sift = DenseSift::default().colour(3.0).max_side(60);
+    assert_relative_eq!(
+        wide(sift.extract(&grey).unwrap().matrix()),
+        wide(sift.extract(&Image::from_floats(90, 70, copy).unwrap()).unwrap().matrix()),
+        epsilon = 1e-4
+    );
 }
 
 #[test]
@@ -145,7 +186,8 @@ fn bad_pictures_and_settings_are_refused() {
     refused(Image::from_bytes(usize::MAX, usize::MAX, vec![0]), &["1 values"]);
     refused(Image::from_floats(2, 1, vec![0.0, f32::NAN]), &["value 1", "NaN"]);
     refused(blank(9, 9).crop(5, 0, 5, 5), &["5 × 5", "9 × 9"]);
-    refused(Pyramid::new([1, 0]).pool(&Codes::<f32>::new(3), None), &["[1, 0]"]);
+    refused(DenseSift::default().patches([]).extract(&blank(40, 40)), &["patches is []"]);
+    refused(DenseSift::default().colour(-1.0).extract(&blank(40, 40)), &["colour is -1"]);
     let ramp = Image::from_bytes(3, 2, vec![1, 2, 3, 4, 5, 6]).unwrap();
     assert_eq!(ramp.crop(1, 1, 2, 1).unwrap(), Image::from_bytes(2, 1, vec![5, 6]).unwrap());
 }

@@ -13,9 +13,11 @@ mod conformance;
 mod decoding;
 mod evaluate;
 mod fisher;
+mod grouping;
 mod images;
 mod learning;
 mod naive;
+mod pooling;
 mod recognition;
 #[cfg(feature = "safetensors")]
 mod storage;

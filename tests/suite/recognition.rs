@@ -4,8 +4,7 @@ use std::ops::ControlFlow;
 
 use approx::assert_relative_eq;
 use jdl::classify::{ClassifierTrainer, Svm};
-use jdl::features::{DenseSift, FeatureExtractor, Image, Pyramid};
-use jdl::nalgebra::DVector;
+use jdl::features::{DenseSift, FeatureExtractor, Image, Pooling};
 use jdl::{Error, Jdl, Recognition, Stage};
 
 use crate::images::scene;
@@ -41,6 +40,17 @@ fn recognises_new_pictures_with_the_same_bits_on_any_threads() {
 }
 
 #[test]
+fn the_presets_code_once_over_all_atoms() {
+    let ((train, labels), (test, truth)) = (pictures(0..3), pictures(3..5));
+    for (preset, dimension) in [(Recognition::grey(), 128), (Recognition::default(), 176)] {
+        let recognizer = preset.learner(|jdl| jdl.atoms_in_all(21)).fit(&train, &labels).unwrap();
+        let [joined] = recognizer.pooler().model().dictionaries() else { panic!("not joined") };
+        assert_eq!(joined.matrix().shape(), (dimension, 15 + 3 * 2));
+        assert!(test.iter().map(|image| recognizer.predict(image).unwrap()).eq(truth.clone()));
+    }
+}
+
+#[test]
 fn the_classifier_is_trained_on_the_features_of_prediction() {
     let (train, labels) = pictures(0..3);
     let recognizer = recognition().fit(&train, &labels).unwrap();
@@ -55,8 +65,7 @@ fn the_classifier_is_trained_on_the_features_of_prediction() {
     let descriptors = DenseSift::default().extract(&train[0]).unwrap();
     let codes = pooler.model().encode(2, descriptors.matrix()).unwrap().codes;
     let pooled =
-        DVector::from_vec(Pyramid::default().pool(&codes, descriptors.positions()).unwrap())
-            .normalize();
+        Pooling::default().pool(&descriptors, &pooler.model().dictionaries()[2], &codes).unwrap();
     assert_relative_eq!(features[2 * 168..3 * 168], pooled.as_slice(), epsilon = 1e-6);
 }
 

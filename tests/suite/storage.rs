@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use approx::assert_relative_eq;
 use jdl::classify::{
-    ByCodes, ByCodesModel, Classifier, ClassifierTrainer, Dksvd, DksvdModel, Fddl, FddlModel,
-    Labelled, Pca, Preprocess, PreprocessModel, Svm, SvmModel,
+    ByCodes, ByCodesModel, ByGroups, ByGroupsModel, Classifier, ClassifierTrainer, Dksvd,
+    DksvdModel, Fddl, FddlModel, Labelled, Pca, Preprocess, PreprocessModel, Svm, SvmModel,
 };
 use jdl::coder::{ActiveSet, Omp, Twist};
 use jdl::discrimination::Fisher;
-use jdl::features::{DenseSift, Pyramid};
+use jdl::features::{Cells, DenseSift, Pooling, Statistic};
+use jdl::group::Grouping;
 use jdl::learn::{Ksvd, KsvdModel, Online, OnlineLearner, Order, Sharing, Training};
 use jdl::nalgebra::DMatrix;
-use jdl::recognition::Pooler;
+use jdl::recognition::{GroupedRecognition, GroupedRecognizer, Pooler};
 use jdl::store::{Loader, Parts, Stored};
 use jdl::updater::LagrangeDual;
 use jdl::{Jdl, Model, Recognition, Recognizer, Samples, Statistics};
@@ -82,18 +83,25 @@ fn every_kind_comes_back_whole() {
     (0..4).for_each(|_| _ = training.step(&samples).unwrap());
     round_trip("training", &training);
     round_trip("statistics", &training.measure(&samples).unwrap());
+    let grouping = Grouping::new(2).common_atoms(3).min_similarity(-1.0);
     classifier_round_trip("svm", &Svm::default());
     classifier_round_trip("by-codes", &ByCodes::svm(jdl(), Svm::default()));
+    classifier_round_trip("by-groups", &ByGroups::new(jdl(), grouping.clone()));
     classifier_round_trip("dksvd", &Dksvd::new(ksvd).initial_rounds(1));
     classifier_round_trip("fddl", &Preprocess::new(Fddl::new(1).rounds(2)).components(4));
 
     let (images, names) = pictures(0..2);
     let names: Vec<String> = names.iter().map(|name| format!("{name} \"<é>\"\n")).collect();
-    let recognizer = Recognition::paper()
-        .learner(|_| jdl())
-        .pyramid(Pyramid::new([1, 2]))
-        .fit(&images, &names)
-        .unwrap();
+    let pooling =
+        Pooling::pyramid([1, 2]).and(Statistic::Sum, [Cells::Centre, Cells::Rings(2)], 0.5);
+    let recognition = Recognition::paper().learner(|_| jdl()).pooling(pooling);
+    round_trip(
+        "grouped",
+        &GroupedRecognition::new(recognition.clone(), grouping).fit(&images, &names).unwrap(),
+    );
+    let small = |jdl: Jdl<f32>| jdl.atoms_in_all(4).sharing(Sharing::Fixed(1));
+    round_trip("colour", &Recognition::colour().learner(small).fit(&images, &names).unwrap());
+    let recognizer = recognition.fit(&images, &names).unwrap();
     round_trip("pooler", recognizer.pooler());
     assert_eq!(
         round_trip("recognizer", &recognizer).pooler().features(&images[0]).unwrap(),
@@ -109,6 +117,7 @@ fn files_of_version_1_still_work() {
     }
     assert_eq!(predictions::<SvmModel<f32>>("svm"), vectors().1);
     assert_eq!(predictions::<ByCodesModel<f32>>("by-codes"), vectors().1);
+    assert_eq!(predictions::<ByGroupsModel<f32>>("by-groups"), vectors().1);
     assert_eq!(predictions::<DksvdModel<f32>>("dksvd"), vectors().1);
     // This small model got three samples wrong when it was written, and must go on doing so.
     assert_eq!(
@@ -147,7 +156,13 @@ fn files_of_version_1_still_work() {
         max_relative = 1e-3
     );
     let recognizer: Recognizer = Recognizer::load(version_1("recognizer")).unwrap();
-    assert_eq!(recognizer.predict(&scene(1, 0, 48, 40)).unwrap(), "rising \"<é>\"\n");
+    let colour: Recognizer = Recognizer::load(version_1("colour")).unwrap();
+    let grouped: GroupedRecognizer = Stored::load(version_1("grouped")).unwrap();
+    let picture = scene(1, 0, 48, 40);
+    for label in [recognizer.predict(&picture), colour.predict(&picture), grouped.predict(&picture)]
+    {
+        assert_eq!(label.unwrap(), "rising \"<é>\"\n");
+    }
     assert_eq!(&Pooler::<DenseSift>::load(version_1("pooler")).unwrap(), recognizer.pooler());
 }
 

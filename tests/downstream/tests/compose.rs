@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jdl::features::Pyramid;
+use jdl::features::Pooling;
 use jdl::store::{Loader, Parts, Stored};
 use jdl::{Jdl, Recognition, Recognizer, check};
 use jdl_downstream::*;
@@ -37,7 +37,7 @@ fn recognition() -> Recognition<Windows, NearestMean> {
         .discrimination(OwnMeans)
         .rounds(5);
     Recognition::new(Windows { length: 12 }, learner)
-        .pyramid(Pyramid::new([1]))
+        .pooling(Pooling::pyramid([1]))
         .classifier(NearestMean)
 }
 

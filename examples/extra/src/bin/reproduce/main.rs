@@ -10,10 +10,10 @@ mod delimited;
 #[path = "../../../../common/experiment.rs"]
 #[expect(dead_code, reason = "its printing is for the other examples")]
 mod experiment;
-#[path = "../../../../common/paper.rs"]
-mod paper;
 #[path = "../../../../common/photos.rs"]
 mod photos;
+#[path = "../../../../common/systems.rs"]
+mod systems;
 
 mod chart;
 mod runs;
@@ -28,6 +28,7 @@ use cli::Outcome;
 use experiment::{Method, Settings};
 use jdl::evaluate::Summary;
 use runs::{DataSet, Runs};
+use systems::Preset;
 
 #[derive(Parser)]
 #[command(group = clap::ArgGroup::new("data").required(true).multiple(true))]
@@ -69,6 +70,8 @@ enum Part {
     Atoms,
     /// Figure 5
     Time,
+    /// Beyond the paper: JDL, IMDL and ScSPM under the grey and colour presets
+    Presets,
 }
 
 fn main() -> ExitCode {
@@ -97,6 +100,7 @@ fn run(args: &Args) -> Outcome {
                 ("atoms.svg", accuracy_by_atoms(&runs, data, args.figure_splits.into())?.to_svg()?)
             }
             (Part::Time, ..) => ("time.svg", time_by_samples(&runs, &sets)?.to_svg()?),
+            (Part::Presets, ..) => ("presets.md", table::presets(&runs, &sets)?),
             _ if args.only.is_empty() => continue,
             _ => Err("a part that was asked for needs --flowers or --objects")?,
         };
@@ -134,7 +138,7 @@ fn accuracy_by_atoms(runs: &Runs, data: &DataSet, splits: usize) -> Outcome<Char
         let point = |atoms: usize| {
             let settings = Settings { method, atoms: Some(atoms), ..Settings::default() };
             let accuracies = (0..splits)
-                .map(|split| Ok(runs.recognition(data, split, &settings)?.accuracy))
+                .map(|split| Ok(runs.recognition(data, split, Preset::Paper, &settings)?.accuracy))
                 .collect::<Outcome<Vec<_>>>()?;
             let summary = Summary::of(&accuracies)?;
             Ok(Point { x: runs.shrunk(atoms), y: summary.mean, error: summary.standard_error })

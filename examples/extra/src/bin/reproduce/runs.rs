@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::Outcome;
 use crate::experiment::{Method, Settings, progress_bar};
-use crate::paper;
 use crate::photos::{Photos, Set};
+use crate::systems::{self, Preset};
 
 pub struct DataSet {
     pub name: String,
@@ -130,32 +130,36 @@ impl Runs {
     }
 
     /// Trains one method on one split, and scores it.
-    pub fn recognition(&self, data: &DataSet, split: usize, settings: &Settings) -> Outcome<Score> {
+    pub fn recognition(
+        &self,
+        data: &DataSet,
+        split: usize,
+        preset: Preset,
+        settings: &Settings,
+    ) -> Outcome<Score> {
         let (train, test) = &data.splits[split];
-        let recognition = paper::recognition(settings, self.shrink);
+        let recognition = systems::recognition(preset, settings, self.shrink);
         let name = |key| {
             format!("{}-split{}-{:?}-{key}", data.name, split + 1, settings.method).to_lowercase()
         };
         match settings.method {
             Method::Dksvd => {
-                let trainer = paper::dksvd(settings);
+                let trainer = systems::dksvd(settings);
                 self.kept(&name(key(&(&recognition, &trainer), &[train, test])?), || {
                     self.classify(&recognition, &trainer, train, test)
                 })
             }
             Method::Fddl => {
-                let trainer = paper::fddl(settings);
+                let trainer = systems::fddl(settings);
                 self.kept(&name(key(&(&recognition, &trainer), &[train, test])?), || {
                     self.classify(&recognition, &trainer, train, test)
                 })
             }
             _ => self.kept(&name(key(&recognition, &[train, test])?), || {
-                let fitted = recognition
-                    .fit_with(&train.labels, |index| train.load(index), progress_bar())
-                    .map_err(|error| train.name_file(error))?;
-                let predicted = fitted
-                    .predict_with(test.labels.len(), |index| test.load(index), progress_bar())
-                    .map_err(|error| test.name_file(error))?;
+                let fitted =
+                    train.read(|load| recognition.fit_with(&train.labels, load, progress_bar()))?;
+                let predicted =
+                    test.read(|load| fitted.predict_with(test.labels.len(), load, progress_bar()))?;
                 Ok(score(
                     &Confusion::new(fitted.classifier().labels(), &test.labels, &predicted)?,
                     fitted.pooler().model().shared_atoms(),
@@ -175,17 +179,12 @@ impl Runs {
         let features = match self.features.take().filter(|last| last.key == key) {
             Some(last) => last,
             None => {
-                let pooler = recognition
-                    .fit_pooler(&train.labels, |index| train.load(index), progress_bar())
-                    .map_err(|error| train.name_file(error))?;
+                let pooler = train
+                    .read(|load| recognition.fit_pooler(&train.labels, load, progress_bar()))?;
                 let pool = |photos: &Photos| {
-                    pooler
-                        .features_with(
-                            photos.labels.len(),
-                            |index| photos.load(index),
-                            progress_bar(),
-                        )
-                        .map_err(|error| photos.name_file(error))
+                    photos.read(|load| {
+                        pooler.features_with(photos.labels.len(), load, progress_bar())
+                    })
                 };
                 Rc::new(Features { key, train: pool(train)?, test: pool(test)? })
             }
@@ -218,9 +217,8 @@ impl Runs {
                     }
                     bar(progress)
                 };
-                let pooler = recognition
-                    .fit_pooler(&train.labels, |index| train.load(index), observer)
-                    .map_err(|error| train.name_file(error))?;
+                let pooler =
+                    train.read(|load| recognition.fit_pooler(&train.labels, load, observer))?;
                 Ok(Learning {
                     objective: pooler.model().report().objectives(),
                     seconds: started.elapsed().as_secs_f64(),

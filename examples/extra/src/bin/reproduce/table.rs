@@ -1,4 +1,4 @@
-//! The table of accuracies, in Markdown.
+//! The tables of accuracies, in Markdown.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,7 @@ use jdl::evaluate::Summary;
 use crate::cli::{Outcome, one_line};
 use crate::experiment::{Method, Settings};
 use crate::runs::{DataSet, Runs, Score};
+use crate::systems::Preset;
 
 /// In the paper's order, which ends with JDL.
 const METHODS: [Method; 5] =
@@ -44,7 +45,10 @@ pub fn accuracy(runs: &Runs, data: &DataSet) -> Outcome<String> {
         ..Settings::default()
     };
     let of_split = |split| {
-        METHODS.iter().map(|&method| runs.recognition(data, split, &settings(method))).collect()
+        METHODS
+            .iter()
+            .map(|&method| runs.recognition(data, split, Preset::Paper, &settings(method)))
+            .collect()
     };
     let splits: Vec<Vec<Score>> = (0..data.splits.len()).map(of_split).collect::<Outcome<_>>()?;
     let summary = |value: &dyn Fn(&[Score]) -> Option<f64>| {
@@ -70,12 +74,8 @@ pub fn accuracy(runs: &Runs, data: &DataSet) -> Outcome<String> {
         Ok(format!("**{:.2}**", summary(&|scores| Some(scores[method].accuracy))?))
     })?;
     text += &row("JDL's lead ± paired standard error", |method| {
-        let lead = summary(&|scores| Some(scores[jdl].accuracy - scores[method].accuracy))?;
-        Ok(if method == jdl {
-            String::new()
-        } else {
-            format!("{:+.2} ± {:.2}", lead.mean, lead.standard_error)
-        })
+        let differences = summary(&|scores| Some(scores[jdl].accuracy - scores[method].accuracy))?;
+        Ok(if method == jdl { String::new() } else { lead(&differences) })
     })?;
     let shared: Vec<String> =
         splits.iter().map(|scores| scores[jdl].shared_atoms.to_string()).collect();
@@ -85,4 +85,54 @@ pub fn accuracy(runs: &Runs, data: &DataSet) -> Outcome<String> {
             runs.shrunk(data.atoms),
             shared.join(", ")
         ))
+}
+
+/// The three methods with equal descriptors, classifier and atoms in all, on every split.
+pub fn presets(runs: &Runs, sets: &[&DataSet]) -> Outcome<String> {
+    let mut text = "Accuracy in per cent. A lead is JDL's, ± its paired standard error.\n\n\
+        | preset | data | splits | JDL | IMDL | ScSPM | lead over IMDL | lead over ScSPM |\n\
+        | --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |\n"
+        .to_owned();
+    for preset in [Preset::Grey, Preset::Colour] {
+        let mut all = Vec::new();
+        for data in sets {
+            let first = all.len();
+            for split in 0..data.splits.len() {
+                let accuracy = |method| -> Outcome<f64> {
+                    let settings = Settings { method, ..Settings::default() };
+                    Ok(runs.recognition(data, split, preset, &settings)?.accuracy)
+                };
+                all.push([
+                    accuracy(Method::Jdl)?,
+                    accuracy(Method::Imdl)?,
+                    accuracy(Method::Scspm)?,
+                ]);
+            }
+            text += &comparison(preset, &escaped(&data.name), &all[first..])?;
+        }
+        if sets.len() > 1 {
+            text += &comparison(preset, "both", &all)?;
+        }
+    }
+    Ok(text)
+}
+
+/// `splits` holds the accuracies of JDL, IMDL and ScSPM.
+fn comparison(preset: Preset, data: &str, splits: &[[f64; 3]]) -> Outcome<String> {
+    let summary = |value: &dyn Fn(&[f64; 3]) -> f64| {
+        Summary::of(&splits.iter().map(value).collect::<Vec<_>>())
+    };
+    let mut row =
+        format!("| {} | {data} | {} |", format!("{preset:?}").to_lowercase(), splits.len());
+    for method in 0..3 {
+        row += &format!(" {:.2} |", summary(&|split| split[method])?.mean);
+    }
+    for other in 1..3 {
+        row += &format!(" {} |", lead(&summary(&|split| split[0] - split[other])?));
+    }
+    Ok(row + "\n")
+}
+
+fn lead(differences: &Summary) -> String {
+    format!("{:+.2} ± {:.2}", differences.mean, differences.standard_error)
 }

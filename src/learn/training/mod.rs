@@ -1,19 +1,19 @@
-//! Algorithm 1 of the paper, a pass over the samples at a time.
+//! A run of JDL, a pass over the samples at a time: its state, and how a caller drives it.
+
+mod algorithm;
+mod consistency;
 
 use std::ops::ControlFlow;
 
 use super::jdl::{Jdl, Order};
-use super::online::Online;
-use super::{atoms, pass, rounds, sharing, update};
+use super::{pass, rounds};
 use crate::dictionary::Dictionary;
-use crate::discrimination::{self, Pull, Round};
+use crate::discrimination::{Pull, Round};
 use crate::error::{Error, Result};
-use crate::kernel::threads;
 use crate::model::Model;
 use crate::progress::{Progress, Stage, unobserved};
-use crate::random::{self, Random};
 use crate::real::Real;
-use crate::report::{self, Report, RoundReport, Stop};
+use crate::report::{Report, Stop};
 use crate::require;
 use crate::source::{SampleSource, Wanted};
 use crate::statistics::{Census, ClassStatistics, Statistics};
@@ -144,112 +144,6 @@ impl<T: Real> Jdl<T> {
     pub fn resume(&self, checkpoint: Training<T>) -> Result<Training<T>> {
         require::data(checkpoint.settings == *self, "the checkpoint was made with other settings")?;
         Ok(Training { settings: self.clone(), ..checkpoint })
-    }
-}
-
-/// Algorithm 1.
-impl<T: Real> Training<T> {
-    fn follow(&mut self, classes: Vec<ClassStatistics<T>>) -> Result<()> {
-        match self.phase {
-            Phase::Survey => self.start_dictionaries(&classes),
-            Phase::Independent => self.independent_round(&classes),
-            Phase::Means => self.renew_pulls(classes, 0),
-            Phase::Joint { step } => self.joint_step(classes, step),
-            Phase::Done => Err(Error::Data(OVER.into())),
-        }
-    }
-
-    fn start_dictionaries(&mut self, classes: &[ClassStatistics<T>]) -> Result<()> {
-        let settings = &self.settings;
-        for (class, statistics) in classes.iter().enumerate() {
-            require::data(
-                statistics.census.count > 0,
-                format_args!("class {class} has no samples"),
-            )?;
-        }
-        atoms::require_useful_lambda(
-            settings.lasso.lambda,
-            classes.iter().map(|class| class.peak_energy).fold(0.0, f64::max),
-        )?;
-        self.census = classes.iter().map(|class| class.census).collect();
-        if let Some(start) = &settings.warm_start {
-            (self.dictionaries, self.shared_atoms) = start.clone();
-            self.phase = self.first_joint_phase();
-            return Ok(());
-        }
-        self.dictionaries = threads::try_map(classes.iter().enumerate(), |(class, statistics)| {
-            let online = Online::new(settings.atoms_of(class))
-                .lasso(settings.lasso.clone())
-                .epochs(settings.online_epochs);
-            online.quick_start(
-                statistics.kept.samples().into(),
-                &mut Random::new(settings.seed, class as u64),
-            )
-        })?;
-        self.phase = Phase::Independent;
-        self.share_atoms_once_settled()
-    }
-
-    /// Lines 2 and 3: the pass coded each class alone; now update its dictionary.
-    fn independent_round(&mut self, classes: &[ClassStatistics<T>]) -> Result<()> {
-        let round = self.update_dictionaries(classes)?;
-        self.report.initial_rounds.push(round);
-        self.share_atoms_once_settled()
-    }
-
-    /// Lines 4 to 6.
-    fn share_atoms_once_settled(&mut self) -> Result<()> {
-        let Jdl { initial_rounds, tolerance, sharing, xi, lasso, .. } = &self.settings;
-        if report::verdict(&self.report.initial_rounds, *initial_rounds, *tolerance).is_some() {
-            self.shared_atoms =
-                sharing::share(&mut self.dictionaries, *sharing, *xi, lasso.non_negative)?;
-            self.phase = self.first_joint_phase();
-        }
-        Ok(())
-    }
-
-    /// Line 8 was the pass, which coded under the pulls. A round's last pass leads to lines 9 to 11.
-    fn joint_step(&mut self, mut classes: Vec<ClassStatistics<T>>, step: usize) -> Result<()> {
-        if let Wanted::OneClass(class) = self.wanted() {
-            self.latest[class] = classes.swap_remove(class);
-            classes = std::mem::take(&mut self.latest);
-        }
-        if step + 1 < self.steps_per_round() {
-            return self.renew_pulls(classes, step + 1);
-        }
-        let round = self.update_dictionaries(&classes)?;
-        self.report.rounds.push(round);
-        match report::verdict(&self.report.rounds, self.settings.rounds, self.settings.tolerance) {
-            Some(stop) => (self.report.stop, self.phase) = (stop, Phase::Done),
-            None => self.renew_pulls(classes, 0)?,
-        }
-        Ok(())
-    }
-
-    fn renew_pulls(&mut self, classes: Vec<ClassStatistics<T>>, next_step: usize) -> Result<()> {
-        if self.is_coupled() {
-            let pulls = discrimination::pulls(self.settings.term.get()?, &self.round(&classes))?;
-            self.pulls = pulls.iter().map(|pull| pull.times(self.settings.eta)).collect();
-        }
-        if self.goes_class_by_class() {
-            self.latest = classes;
-        }
-        self.phase = Phase::Joint { step: next_step };
-        Ok(())
-    }
-
-    /// Lines 9 and 10, or line 3 while nothing is shared.
-    fn update_dictionaries(&mut self, classes: &[ClassStatistics<T>]) -> Result<RoundReport> {
-        let updater = self.settings.updater.get()?;
-        let specific =
-            update::specific(updater, &mut self.dictionaries, self.shared_atoms, classes)?;
-        let shared = update::shared(updater, &mut self.dictionaries, self.shared_atoms, classes)?;
-        let redrawn = update::redraw_unused(&mut self.dictionaries, self.shared_atoms, classes);
-        let term = (self.is_coupled() && self.phase != Phase::Independent)
-            .then(|| self.settings.term.get())
-            .transpose()?;
-        let terms = update::assess(&self.round(classes), self.settings.lasso.ridge, term)?;
-        Ok(RoundReport { redrawn, updating: specific.and(shared), ..terms })
     }
 }
 
@@ -384,81 +278,5 @@ impl<T: Real> Training<T> {
             lambda: lasso.lambda,
             eta: *eta,
         }
-    }
-
-    /// A hash of all that the next pass depends on.
-    fn stamp(&self) -> u64 {
-        let Jdl { lasso, seed, .. } = &self.settings;
-        let coding = [lasso.lambda, lasso.ridge, f64::from(u8::from(lasso.non_negative))];
-        let stamp = random::fingerprint(random::mix(self.passes, *seed), &coding);
-        let stamp =
-            self.pulls.iter().fold(stamp, |stamp, pull| random::fingerprint(stamp, pull.linear()));
-        self.dictionaries
-            .iter()
-            .fold(stamp, |stamp, dictionary| random::fingerprint(stamp, dictionary.values()))
-    }
-
-    fn require_matching(&self, statistics: &Statistics<T>) -> Result<()> {
-        let stale = "these statistics were made for another round or run";
-        require::data(
-            statistics.stamp == self.stamp() && statistics.classes.len() == self.dictionary_count(),
-            stale,
-        )?;
-        for (class, found) in statistics
-            .classes
-            .iter()
-            .enumerate()
-            .filter(|(class, _)| self.wanted().includes(*class))
-        {
-            require::data(
-                found.shape()
-                    == (self.dimension, self.dictionaries.get(class).map_or(0, Dictionary::atoms)),
-                stale,
-            )?;
-            if let Some(first) = self.census.get(class) {
-                let (then, now) = (first.count, found.census.count);
-                let how = if then == now {
-                    "their values or ids differ".into()
-                } else {
-                    format!("there were {then}, and now {now}")
-                };
-                require::data(
-                    *first == found.census,
-                    format_args!(
-                        "the samples of class {class} are not those of the first pass: {how}"
-                    ),
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    #[cfg(feature = "serde")]
-    fn check(&self) -> Result<()> {
-        let count = self.settings.check_for(self.dimension, self.classes)?;
-        let started = if self.phase == Phase::Survey { 0 } else { count };
-        require::equal("the number of dictionaries", self.dictionaries.len(), started)?;
-        require::equal("the number of counted classes", self.census.len(), started)?;
-        for (class, dictionary) in self.dictionaries.iter().enumerate() {
-            let shape = (self.dimension, self.settings.atoms_of(class));
-            require::data(
-                dictionary.matrix().shape() == shape && self.shared_atoms < shape.1,
-                "a dictionary has the wrong shape",
-            )?;
-            require::data(
-                self.latest.get(class).is_none_or(|latest| latest.shape() == shape),
-                "the statistics have the wrong shape",
-            )?;
-            self.pulls.get(class).map_or(Ok(()), |pull| pull.check(shape.1))?;
-        }
-        if let Phase::Joint { step } = self.phase {
-            require::below("step", step, self.steps_per_round())?;
-            require::equal(
-                "the number of kept statistics",
-                self.latest.len(),
-                if self.goes_class_by_class() { count } else { 0 },
-            )?;
-        }
-        Ok(())
     }
 }

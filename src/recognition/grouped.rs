@@ -1,0 +1,203 @@
+//! A pipeline for many classes: first the likely groups, then the class.
+
+use std::borrow::Borrow;
+use std::ops::ControlFlow;
+
+use nalgebra::DMatrix;
+
+use super::inputs;
+use super::recognizer::Recognizer;
+use super::settings::Recognition;
+use crate::classify::{Classifier, ClassifierTrainer, Svm, SvmModel};
+use crate::error::{Error, Result};
+use crate::features::{DenseSift, FeatureExtractor};
+use crate::group::{Grouping, Groups};
+use crate::kernel::{axpy, dense};
+use crate::labels::{Label, Labels};
+use crate::matrix;
+use crate::progress::{Progress, Stage, unobserved};
+use crate::real::Real;
+use crate::require;
+use crate::samples;
+
+/// One [`Recognition`] for each group of similar classes.
+///
+/// A *router* is the same pipeline on the common dictionary of the [`Grouping`]. Its pooled codes
+/// give the signatures, and its scores pick the groups that an input visits. Each of those names its
+/// best class, and the router's scores decide among them. An input is described only once.
+///
+/// ```
+/// use jdl::{Recognition, features::Image, group::Grouping, recognition::GroupedRecognition};
+///
+/// let stripes = |across: usize, period: usize| {
+///     let shade = |i: usize| (i / across % period * 255 / period) as u8;
+///     Image::from_bytes(40, 40, (0..40 * 40).map(shade).collect())
+/// };
+/// let images = [stripes(1, 5)?, stripes(1, 8)?, stripes(40, 5)?, stripes(40, 8)?];
+/// let labels = ["fine upright", "wide upright", "fine level", "wide level"];
+///
+/// let recognition = Recognition::paper().learner(|jdl| jdl.atoms(4));
+/// let grouped = GroupedRecognition::new(recognition, Grouping::new(2).common_atoms(4));
+/// let recognizer = grouped.fit(&images, &labels)?;
+/// assert_eq!(recognizer.predict(&images[3])?, "wide level");
+/// # Ok::<(), jdl::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(
+        deny_unknown_fields,
+        bound(
+            serialize = "E: serde::Serialize, C: serde::Serialize",
+            deserialize = "E: serde::Deserialize<'de>, C: serde::Deserialize<'de>"
+        )
+    )
+)]
+pub struct GroupedRecognition<E: FeatureExtractor = DenseSift, C = Svm> {
+    recognition: Recognition<E, C>,
+    grouping: Grouping,
+}
+
+impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar> + Clone>
+    GroupedRecognition<E, C>
+{
+    /// `recognition` serves each group of two or more classes.
+    #[must_use]
+    pub fn new(recognition: Recognition<E, C>, grouping: Grouping) -> Self {
+        Self { recognition, grouping }
+    }
+
+    /// Fits to inputs in memory, with a label for each.
+    ///
+    /// # Errors
+    /// As [`Recognition::fit`].
+    pub fn fit<L: Label>(
+        &self,
+        inputs: &[impl Borrow<E::Input> + Sync],
+        labels: &[L],
+    ) -> Result<GroupedRecognizer<L, E, C::Model>> {
+        require::equal("the number of labels", labels.len(), inputs.len())?;
+        self.fit_with(labels, |index| Ok(inputs[index].borrow()), unobserved)
+    }
+
+    /// Fits to inputs that `load` fetches by their place in `labels`, up to four times each.
+    ///
+    /// # Errors
+    /// As [`Recognition::fit_with`].
+    pub fn fit_with<L: Label, I: Borrow<E::Input>>(
+        &self,
+        labels: &[L],
+        load: impl Fn(usize) -> Result<I> + Sync,
+        mut observer: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<GroupedRecognizer<L, E, C::Model>> {
+        let (distinct, class_of_each) = Labels::index(labels);
+        let members = samples::members(&class_of_each, distinct.as_slice().len());
+        self.grouping.check()?;
+        self.recognition.learner.check_for_classes(members.len())?;
+        let common = self.recognition.clone().learner(|jdl| jdl.common(self.grouping.common_atoms));
+        let (router, features) = common.fit_keeping_features(labels, &load, &mut observer)?;
+        let groups = self.grouping.group(&mut class_means(features, &members))?;
+
+        let mut experts = Vec::new();
+        for group in groups.as_slice() {
+            Progress::new(Stage::Groups, experts.len(), groups.as_slice().len())
+                .tell(&mut observer)?;
+            let places: Vec<usize> = group.iter().flat_map(|&c| &members[c]).copied().collect();
+            let labels: Vec<L> = places.iter().map(|&place| labels[place].clone()).collect();
+            let recognition = self.recognition.clone().learner(|jdl| jdl.for_group(group));
+            let fit = || recognition.fit_with(&labels, |index| load(places[index]), &mut observer);
+            experts.push((group.len() > 1).then(fit).transpose().map_err(|error| match error {
+                Error::Input { index, cause } if index < places.len() => {
+                    Error::Input { index: places[index], cause }
+                }
+                other => other,
+            })?);
+        }
+        Ok(GroupedRecognizer { router, groups, experts, visits: self.grouping.visits })
+    }
+}
+
+fn class_means<T: Real>(features: DMatrix<T>, members: &[Vec<usize>]) -> DMatrix<T> {
+    let mut means = DMatrix::zeros(features.nrows(), members.len());
+    for (mean, members) in matrix::columns_mut(&mut means).zip(members) {
+        let share = T::of(1.0 / members.len() as f64);
+        members.iter().for_each(|&j| axpy(mean, share, dense::column((&features).into(), j)));
+    }
+    means
+}
+
+/// Labels inputs of many classes. [`GroupedRecognition`] makes one, and has an example.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(
+        deny_unknown_fields,
+        bound(
+            serialize = "L: serde::Serialize, E: serde::Serialize, C: serde::Serialize",
+            deserialize = "L: Label + serde::Deserialize<'de>, E: serde::Deserialize<'de>, C: serde::Deserialize<'de>"
+        )
+    )
+)]
+pub struct GroupedRecognizer<L = String, E: FeatureExtractor = DenseSift, C = SvmModel<f32>> {
+    pub(crate) router: Recognizer<L, E, C>,
+    groups: Groups,
+    pub(crate) experts: Vec<Option<Recognizer<L, E, C>>>,
+    visits: usize,
+}
+
+impl<L: Label, E: FeatureExtractor, C: Classifier<E::Scalar>> GroupedRecognizer<L, E, C> {
+    /// The recognizer of all classes, on the common dictionary. Its labels number the classes.
+    #[must_use]
+    pub fn router(&self) -> &Recognizer<L, E, C> {
+        &self.router
+    }
+
+    /// The groups that were found.
+    #[must_use]
+    pub fn groups(&self) -> &Groups {
+        &self.groups
+    }
+
+    /// The recognizer of one group, if there is that group and it has more than one class.
+    #[must_use]
+    pub fn expert(&self, group: usize) -> Option<&Recognizer<L, E, C>> {
+        self.experts.get(group)?.as_ref()
+    }
+
+    /// The label of one input.
+    ///
+    /// # Errors
+    /// As [`Recognizer::predict`].
+    pub fn predict(&self, input: &E::Input) -> Result<L> {
+        let descriptors = inputs::describe(self.router.pooler.extractor(), input)?;
+        let scores = self.router.scores(&descriptors)?;
+        require::equal("the number of grouped classes", self.groups.classes(), scores.len())?;
+        require::at_least("visits", self.visits, 1)?;
+        let nominate = |group: usize| {
+            let classes = &self.groups.as_slice()[group];
+            let expert = self.expert(group);
+            let scores = expert.map_or(Ok(vec![0.0]), |expert| expert.scores(&descriptors))?;
+            require::equal("the number of classes in a group", classes.len(), scores.len())?;
+            Ok(classes[matrix::argmax(scores)])
+        };
+        let likeliest = self.groups.likeliest(&scores, self.visits);
+        let nominees = likeliest.into_iter().map(nominate).collect::<Result<Vec<_>>>()?;
+        let class = nominees[matrix::argmax(nominees.iter().map(|&class| scores[class]))];
+        Ok(self.router.classifier.labels.as_slice()[class].clone())
+    }
+
+    /// The labels of the inputs `0..count`. `load` is called once for each, on any thread.
+    ///
+    /// # Errors
+    /// As [`Recognizer::predict_with`].
+    pub fn predict_with<I: Borrow<E::Input>>(
+        &self,
+        count: usize,
+        load: impl Fn(usize) -> Result<I> + Sync,
+        mut observer: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<Vec<L>> {
+        inputs::collect(count, &mut observer, |index| self.predict(load(index)?.borrow()))
+    }
+}
