@@ -86,12 +86,13 @@ fn run(args: &Args) -> Outcome {
     let results = match (settings.grouping()?, settings.method) {
         (Some(grouping), _) => job.grouped(&GroupedRecognition::new(recognition, grouping)),
         (_, Method::Dksvd) => job
-            .flat(&recognition.classifier(systems::dksvd(settings)), |fitted| {
+            .flat(&recognition.classifier(|_| systems::dksvd(settings)), |fitted| {
                 Some(Fit::reported(fitted.classifier().model().report()))
             }),
-        (_, Method::Fddl) => job.flat(&recognition.classifier(systems::fddl(settings)), |fitted| {
-            Some(Fit::reported(fitted.classifier().report()))
-        }),
+        (_, Method::Fddl) => job
+            .flat(&recognition.classifier(|_| systems::fddl(settings)), |fitted| {
+                Some(Fit::reported(fitted.classifier().report()))
+            }),
         _ => job.flat(&recognition, |_| None),
     }?;
     if skipped > 0 {

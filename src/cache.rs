@@ -1,10 +1,10 @@
-//! Values that a model works out on first use.
+//! Values that are no part of a model: they are not stored, and never make two models differ.
 
 use std::sync::OnceLock;
 
 use crate::error::Result;
 
-/// It is not stored, and all caches are equal, so it never shows in a model.
+/// A value that is worked out on first use.
 #[derive(Clone, Debug)]
 pub(crate) struct Cache<V>(OnceLock<V>);
 
@@ -26,6 +26,16 @@ impl<V> Default for Cache<V> {
 }
 
 impl<V> PartialEq for Cache<V> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// A setting that belongs to the machine.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Local<V>(pub V);
+
+impl<V> PartialEq for Local<V> {
     fn eq(&self, _: &Self) -> bool {
         true
     }

@@ -3,7 +3,11 @@
 /// The certificate of one solve, or of many together. Reaching a cap on iterations shows here; it
 /// is not an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 pub struct Convergence {
     violation: f64,
     iterations: u64,

@@ -16,7 +16,7 @@ pub enum Error {
     #[error("{name} is {value}, but must be {range}")]
     #[non_exhaustive]
     Setting {
-        /// The setting, as its setter is named.
+        /// The setting or argument.
         name: &'static str,
         /// The value that it was given.
         value: String,
@@ -68,6 +68,18 @@ pub enum Error {
         /// The setter that changes the limit.
         setting: &'static str,
     },
+    /// The system would not grant the memory that a step needs.
+    #[error("{what} would take {:.1} GB, and there is not that much memory", bytes / 1e9)]
+    #[non_exhaustive]
+    Memory {
+        /// The step.
+        what: String,
+        /// An estimate of its need.
+        bytes: f64,
+    },
+    /// A file is damaged, of another format or kind, or from a newer release.
+    #[error("{0}")]
+    Format(String),
     /// A result does not fit the float type.
     #[error("{0} overflowed; scale the data down or use f64")]
     Overflow(&'static str),
@@ -96,7 +108,7 @@ pub enum Error {
     MissingPart {
         /// The part's job.
         role: Role,
-        /// The name of its type.
+        /// The name that its type had then. It is a hint, and is not held against the part.
         name: String,
     },
     /// One of many inputs could not be loaded or described.
@@ -106,6 +118,15 @@ pub enum Error {
         /// Its place among the inputs.
         index: usize,
         /// What was wrong with it.
+        cause: Box<Error>,
+    },
+    /// The model of one group of classes could not be learned.
+    #[error("the group of the classes {classes:?}: {cause}")]
+    #[non_exhaustive]
+    Group {
+        /// Its classes.
+        classes: Vec<usize>,
+        /// What was wrong.
         cause: Box<Error>,
     },
     /// A file could not be read, understood or written.
@@ -139,10 +160,16 @@ impl Error {
             Self::Diverged
             | Self::Stopped
             | Self::Overflow(_)
+            | Self::Memory { .. }
             | Self::Part { .. }
             | Self::MissingPart { .. } => self,
             cause => Self::Part { role, cause: Box::new(cause) },
         }
+    }
+
+    #[cfg(any(feature = "image", feature = "safetensors"))]
+    pub(crate) fn format(cause: impl ToString) -> Self {
+        Self::Format(cause.to_string())
     }
 
     #[cfg(any(feature = "image", feature = "safetensors"))]

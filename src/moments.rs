@@ -48,7 +48,7 @@ impl Moments {
     /// The moments of signals X and their codes A.
     ///
     /// # Errors
-    /// If their counts differ, there are no atoms or dimensions, or a value is not finite.
+    /// If their counts differ, there are no atoms or dimensions, a value is not finite, or they don't fit in memory.
     pub fn of<'a, T: Real>(
         signals: impl Into<DMatrixView<'a, T>>,
         codes: &Codes<T>,
@@ -58,6 +58,7 @@ impl Moments {
         require::at_least("dimension", signals.nrows(), 1)?;
         require::at_least("atoms", codes.atoms(), 1)?;
         require::finite("the signals", signals)?;
+        require::room_to_learn(signals.nrows(), [codes.atoms()])?;
         let mut moments = Self::zeros(signals.nrows(), codes.atoms());
         moments.add(signals, codes);
         moments.mirror();

@@ -12,7 +12,7 @@ pub enum Stage {
     /// Drawing descriptors from the inputs; counts inputs.
     Sampling,
     /// Learning the starting dictionaries; counts rounds.
-    Initialising,
+    Initializing,
     /// The method's own rounds; counts rounds.
     Learning,
     /// Turning inputs into pooled codes; counts inputs.
@@ -27,7 +27,7 @@ impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Sampling => "sampling",
-            Self::Initialising => "initialising",
+            Self::Initializing => "initializing",
             Self::Learning => "learning",
             Self::Pooling => "pooling",
             Self::Classifying => "classifying",

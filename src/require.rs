@@ -75,11 +75,11 @@ pub fn room(what: impl Display, bytes: f64) -> Result<()> {
         let mut probe = Vec::<u8>::new();
         probe.try_reserve_exact(bytes as usize).is_ok() && black_box(&probe).is_empty()
     };
-    let gigabytes = bytes / 1e9;
-    data(
-        bytes < 5e7 || granted(),
-        format_args!("{what} would take {gigabytes:.1} GB, and there is not that much memory"),
-    )
+    if bytes < 5e7 || granted() {
+        Ok(())
+    } else {
+        Err(Error::Memory { what: what.to_string(), bytes })
+    }
 }
 
 /// Dictionaries of these sizes each need their moments, a working copy of those, and Q.

@@ -13,6 +13,7 @@ use crate::source::Batch;
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(bound = ""))]
 pub(crate) struct Reservoir<T: Real> {
     capacity: usize,
+    #[cfg_attr(feature = "serde", serde(with = "stored_ranks"))]
     ranks: Vec<(u64, u64)>,
     #[cfg_attr(feature = "serde", serde(with = "crate::tensor"))]
     samples: DMatrix<T>,
@@ -20,7 +21,7 @@ pub(crate) struct Reservoir<T: Real> {
 
 deserialize_checked!(Reservoir<T> where [T: Real] {
     capacity: usize,
-    ranks: Vec<(u64, u64)>,
+    #[serde(with = "stored_ranks")] ranks: Vec<(u64, u64)>,
     #[serde(with = "crate::tensor")] samples: DMatrix<T>,
 });
 
@@ -82,4 +83,26 @@ impl<T: Real> Reservoir<T> {
 /// The key under which the worst-fitted samples come first.
 pub(crate) fn worst_first(squared_error: f64) -> Option<u64> {
     (squared_error > 0.0).then(|| u64::MAX - squared_error.to_bits())
+}
+
+/// Ranks are stored as a matrix of their 32-bit halves, as a file's JSON is limited to 100 MB.
+#[cfg(feature = "serde")]
+mod stored_ranks {
+    use nalgebra::DMatrix;
+    use serde::de::Error as _;
+    use serde::{Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(ranks: &[(u64, u64)], output: S) -> Result<S::Ok, S::Error> {
+        let halves = ranks.iter().flat_map(|&(key, id)| [key >> 32, key, id >> 32, id]);
+        let halves = halves.map(|half| f64::from(half as u32));
+        crate::tensor::serialize(&DMatrix::from_iterator(4, ranks.len(), halves), output)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(u64, u64)>, D::Error> {
+        let halves: DMatrix<f64> = crate::tensor::deserialize(input)?;
+        crate::require::equal("the length of a rank", halves.nrows(), 4)
+            .map_err(D::Error::custom)?;
+        let whole = |high: f64, low: f64| (high as u64) << 32 | low as u64;
+        Ok(halves.column_iter().map(|h| (whole(h[0], h[1]), whole(h[2], h[3]))).collect())
+    }
 }

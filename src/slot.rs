@@ -75,12 +75,12 @@ impl<B: Clone, P: ?Sized> Clone for Slot<B, P> {
     }
 }
 
-/// A caller's parts can't be compared, so those of one type count as equal.
+/// A caller's parts can't be compared, and a type's name may change with the compiler, so all are equal.
 impl<B: PartialEq, P: ?Sized> PartialEq for Slot<B, P> {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::BuiltIn(a), Self::BuiltIn(b)) => a == b,
-            (Self::Own { name: a, .. }, Self::Own { name: b, .. }) => a == b,
+            (Self::Own { .. }, Self::Own { .. }) => true,
             _ => false,
         }
     }

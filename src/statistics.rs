@@ -16,7 +16,11 @@ use crate::source::Batch;
 
 /// Which samples a class held, whatever their order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 pub(crate) struct Census {
     pub count: u64,
     fingerprint: u64,

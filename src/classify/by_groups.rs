@@ -4,16 +4,20 @@ use nalgebra::{DMatrix, DMatrixView};
 
 use super::{ByCodes, Classifier, ClassifierTrainer, by_codes};
 use crate::codes::Code;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::group::{Grouping, Groups};
 use crate::kernel::{axpy, dense, threads, vectorized};
 use crate::learn::Jdl;
 use crate::matrix;
 use crate::model::Model;
-use crate::progress::{Observer, Progress, Stage, unobserved};
+use crate::progress::{Observer, Progress, Stage};
+use crate::random::Random;
 use crate::real::Real;
 use crate::require;
 use crate::samples::Samples;
+
+/// The common dictionary only routes, so a random part of many samples is enough for it.
+const SAMPLES_PER_COMMON_ATOM: usize = 128;
 
 /// [`ByCodes::lowest_cost`] for hundreds of classes, with one JDL for each group of similar ones.
 ///
@@ -26,12 +30,14 @@ use crate::samples::Samples;
 /// use jdl::classify::{ByGroups, ClassifierTrainer};
 /// use jdl::{Jdl, group::Grouping, nalgebra::DMatrix};
 ///
-/// // Each class has an axis of its own. Classes 0 and 1 also share one, as do 2 and 3.
+/// // Each class mixes an axis of its own with one that it shares: 0 with 1, and 2 with 3.
 /// let labels = [0, 1, 2, 3].repeat(10);
-/// let on_axis = |i, class| if i == class { 0.6 } else if i == 4 + class / 2 { 0.8 } else { 0.0 };
-/// let x = DMatrix::from_fn(6, 40, |i, j| on_axis(i, labels[j]));
+/// let x = DMatrix::from_fn(6, 40, |i, j| {
+///     let (own, shared) = (0.3 + 0.1 * (j / 4) as f64).sin_cos();
+///     if i == labels[j] { own } else if i == 4 + labels[j] / 2 { shared } else { 0.0 }
+/// });
 ///
-/// let fitted = ByGroups::new(Jdl::new(2), Grouping::new(2).common_atoms(2)).fit(&x, &labels)?;
+/// let fitted = ByGroups::new(Jdl::new(2), Grouping::new(2).common_atoms(6)).fit(&x, &labels)?;
 /// assert_eq!(fitted.classifier().groups().as_slice(), [[0, 1], [2, 3]]);
 /// assert_eq!(fitted.predict(&x)?, labels);
 /// # Ok::<(), jdl::Error>(())
@@ -53,6 +59,18 @@ impl<T: Real> ByGroups<T> {
     pub fn new(learner: Jdl<T>, grouping: Grouping) -> Self {
         Self { learner, grouping }
     }
+
+    fn common_dictionary(
+        &self,
+        samples: &Samples<'_, T>,
+        observer: &mut Observer<'_>,
+    ) -> Result<Model<T>> {
+        let atoms = self.grouping.common_atoms;
+        let mut drawn = Random::new(self.learner.seed, 0).permutation(samples.len());
+        drawn.truncate(atoms.saturating_mul(SAMPLES_PER_COMMON_ATOM));
+        let drawn = matrix::select(samples.matrix(), &drawn);
+        self.learner.common(atoms).fit_with(&Samples::unlabelled(&drawn)?, observer)
+    }
 }
 
 /// The non-zero features of a code, as (place, value).
@@ -73,9 +91,8 @@ impl<T: Real> ClassifierTrainer<T> for ByGroups<T> {
     fn train(&self, samples: &Samples<'_, T>, observer: &mut Observer<'_>) -> Result<Self::Model> {
         self.check()?;
         require::two_classes(samples.classes())?;
-        self.learner.check_for(samples.dimension(), samples.classes())?;
-        let common =
-            self.learner.common(self.grouping.common_atoms).fit_with(samples, &mut *observer)?;
+        self.learner.check_for_classes(samples.classes())?;
+        let common = self.common_dictionary(samples, observer)?;
         let (codes, members) = (common.encode(0, samples.matrix())?.codes, samples.members());
         let mut signatures = DMatrix::zeros(2 * codes.atoms(), samples.classes());
         for (code, &class) in codes.iter().zip(samples.class_of_each()) {
@@ -85,16 +102,19 @@ impl<T: Real> ClassifierTrainer<T> for ByGroups<T> {
         }
         let groups = self.grouping.group(&mut signatures)?;
 
+        // Costs are compared across groups, so a class's size must not depend on its group's.
+        let learner = self.learner.divided(samples.classes());
         let learn = |group: &Vec<usize>| {
             let columns: Vec<usize> = group.iter().flat_map(|&c| &members[c]).copied().collect();
             let classes: Vec<usize> = columns.iter().map(|&j| samples.class_of_each()[j]).collect();
             let own = matrix::select(samples.matrix(), &columns);
-            self.learner.for_group(group).fit_with(&Samples::labelled(&own, &classes)?, unobserved)
+            let fitted = learner.for_group(group).fit(&Samples::labelled(&own, &classes)?);
+            fitted.map_err(|cause| Error::Group { classes: group.clone(), cause: cause.into() })
         };
         let mut models = Vec::new();
         for wave in groups.as_slice().chunks(2 * threads::count()) {
-            Progress::new(Stage::Groups, models.len(), groups.as_slice().len()).tell(observer)?;
             models.extend(threads::try_map(wave, learn)?);
+            Progress::new(Stage::Groups, models.len(), groups.as_slice().len()).tell(observer)?;
         }
         let (signatures, visits) = (signatures.transpose(), self.grouping.visits);
         Ok(ByGroupsModel { common, signatures, groups, models, visits })

@@ -88,11 +88,13 @@ impl<T: Real> ClassifierTrainer<T> for Dksvd {
         require::two_classes(samples.classes())?;
         let (x, dimension, count, root) =
             (samples.matrix(), samples.dimension(), self.ksvd.atoms, self.gamma.sqrt());
+        let stacked = (dimension + 2 * samples.classes()) as f64 * samples.len() as f64;
+        require::room("stacking the samples on their labels", 16.0 * stacked)?;
         let start = atoms::starting_atoms(x, count, &mut Random::new(self.ksvd.seed, 0))?;
         let plain_fit = self.ksvd.clone().rounds(self.initial_rounds).refine(
             start,
             x,
-            Stage::Initialising,
+            Stage::Initializing,
             observer,
         )?;
 

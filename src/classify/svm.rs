@@ -107,14 +107,14 @@ impl Svm {
         &self,
         section: DMatrixView<'_, T>,
         samples: &Samples<'_, T>,
-    ) -> (DMatrix<T>, Vec<f64>, Convergence) {
+    ) -> Result<(DMatrix<T>, Vec<f64>, Convergence)> {
         let goal = Goal {
             cost: self.cost,
             hinge: self.loss == Loss::SquaredHinge,
             tolerance: self.tolerance,
-            max_epochs: self.max_iterations,
+            max_iterations: self.max_iterations,
         };
-        let problem = Problem::new(section, goal);
+        let problem = Problem::new(section, goal)?;
         let solved = threads::map(0..samples.classes(), |class| {
             let signs: Vec<f64> = samples
                 .class_of_each()
@@ -131,11 +131,11 @@ impl Svm {
         });
         let coefficients =
             matrix::collect(samples.len(), solved.iter().map(|class| class.0.as_slice()));
-        (
+        Ok((
             dense::product(plain(section), plain(&coefficients)),
             solved.iter().map(|class| class.1).collect(),
             solved.iter().map(|class| class.2).collect(),
-        )
+        ))
     }
 }
 
@@ -156,7 +156,7 @@ impl<T: Real> ClassifierTrainer<T> for Svm {
         let mut model = SvmModel {
             weights: matrix::try_zeros("the weights", samples.dimension(), samples.classes())?,
             biases: DMatrix::zeros(sections, samples.classes()),
-            vote: self.combine == Combine::Vote,
+            combine: self.combine,
             convergence: Convergence::default(),
         };
         let coefficients = samples.len() as f64 * samples.classes() as f64;
@@ -164,11 +164,12 @@ impl<T: Real> ClassifierTrainer<T> for Svm {
         for section in 0..sections {
             Progress::new(Stage::Classifying, section, sections).tell(observer)?;
             let (weights, biases, convergence) =
-                self.train_section(features.rows(section * length, length), samples);
+                self.train_section(features.rows(section * length, length), samples)?;
             model.weights.rows_mut(section * length, length).copy_from(&weights);
             model.biases.row_mut(section).copy_from_slice(&biases);
             model.convergence = model.convergence.and(convergence);
         }
+        Progress::new(Stage::Classifying, sections, sections).tell(observer)?;
         if require::all_finite(model.weights.as_slice()) {
             Ok(model)
         } else {
@@ -185,14 +186,14 @@ pub struct SvmModel<T: Real> {
     weights: DMatrix<T>,
     #[cfg_attr(feature = "serde", serde(with = "crate::tensor"))]
     biases: DMatrix<f64>,
-    vote: bool,
+    combine: Combine,
     convergence: Convergence,
 }
 
 deserialize_checked!(SvmModel<T> where [T: Real] {
     #[serde(with = "crate::tensor")] weights: DMatrix<T>,
     #[serde(with = "crate::tensor")] biases: DMatrix<f64>,
-    vote: bool, convergence: Convergence,
+    combine: Combine, convergence: Convergence,
 });
 
 impl<T: Real> SvmModel<T> {
@@ -233,8 +234,9 @@ impl<T: Real> Classifier<T> for SvmModel<T> {
         require::signals(features, self.weights.nrows())?;
         let (sections, classes) = self.biases.shape();
         let length = self.weights.nrows() / sections;
-        let mut sums = DMatrix::zeros(classes, features.ncols());
-        let (mut scores, mut votes) = (sums.clone(), sums.clone());
+        let zeros = || matrix::try_zeros::<f64>("the scores", classes, features.ncols());
+        let mut sums = zeros()?;
+        let (mut scores, mut votes) = (zeros()?, zeros()?);
         for section in 0..sections {
             let rows = section * length..(section + 1) * length;
             vectorized(
@@ -254,7 +256,7 @@ impl<T: Real> Classifier<T> for SvmModel<T> {
             sums += &scores;
         }
         // Squashed to within ±½, a sum can break a tie but never outweigh a vote.
-        Ok(if self.vote {
+        Ok(if self.combine == Combine::Vote {
             votes + sums.map(|sum: f64| 0.5 * sum / (1.0 + sum.abs()))
         } else {
             sums

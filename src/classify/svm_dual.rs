@@ -7,10 +7,12 @@
 use nalgebra::{DMatrix, DMatrixView, DVector};
 
 use crate::convergence::Convergence;
+use crate::error::Result;
 use crate::kernel::{axpy, dense, dot, vectorized};
 use crate::matrix;
 use crate::random::Random;
 use crate::real::Real;
+use crate::require;
 
 /// The Gram matrix of this many samples takes 128 MB. A larger one must be smaller than the samples.
 const MAX_GRAM_SAMPLES: usize = 4096;
@@ -31,14 +33,19 @@ pub(super) struct Goal {
     pub cost: f64,
     pub hinge: bool,
     pub tolerance: f64,
-    pub max_epochs: usize,
+    pub max_iterations: usize,
 }
 
 impl<'a, T: Real> Problem<'a, T> {
-    pub fn new(samples: DMatrixView<'a, T>, goal: Goal) -> Self {
+    pub fn new(samples: DMatrixView<'a, T>, goal: Goal) -> Result<Self> {
         let (dimension, count) = samples.shape();
-        let gram = (count <= dimension.min(MAX_GRAM_SAMPLES).max(dimension / 8))
-            .then(|| matrix::widen((&dense::gram(samples)).into()));
+        let is_few = count <= dimension.min(MAX_GRAM_SAMPLES).max(dimension / 8);
+        if is_few {
+            // Inverting it takes three more of its size.
+            let copies = if goal.hinge { 2.0 } else { 4.0 };
+            require::room("the SVM's Gram matrix", copies * 8.0 * (count as f64).powi(2))?;
+        }
+        let gram = is_few.then(|| matrix::widen((&dense::gram(samples)).into()));
         let inverse = gram.as_ref().filter(|_| !goal.hinge).and_then(|gram| {
             let mut system = gram.add_scalar(1.0);
             system.set_diagonal(&system.diagonal().add_scalar(0.5 / goal.cost));
@@ -46,7 +53,7 @@ impl<'a, T: Real> Problem<'a, T> {
         });
         let squared_norms =
             (0..count).map(|j| matrix::squared_norm(dense::column(samples, j))).collect();
-        Self { samples, gram, inverse, squared_norms, goal }
+        Ok(Self { samples, gram, inverse, squared_norms, goal })
     }
 
     /// Returns Yα. `signs` are the ±1 of Y.
@@ -73,7 +80,7 @@ impl<'a, T: Real> Problem<'a, T> {
         let ridge = 0.5 / goal.cost;
         let mut active: Vec<usize> = (0..signs.len()).collect();
         let (mut epochs, mut violation, mut shrink_above) = (0, f64::INFINITY, f64::INFINITY);
-        while epochs < goal.max_epochs {
+        while epochs < goal.max_iterations {
             let whole = active.len() == signs.len();
             random.shuffle(&mut active);
             let (mut worst, mut kept) = (0.0f64, 0);

@@ -7,6 +7,7 @@ use nalgebra::DMatrixView;
 use super::driver::Driver;
 use super::problem::{CodingProblem, Penalty, Solution};
 use super::{ActiveSet, CoderSlot, SparseCoder};
+use crate::cache::Local;
 use crate::codes::Codes;
 use crate::dictionary::Dictionary;
 use crate::error::Result;
@@ -44,7 +45,7 @@ pub struct Lasso<T: Real> {
     pub(crate) max_atoms: usize,
     pub(crate) coder: CoderSlot<T>,
     #[cfg_attr(feature = "serde", serde(skip))]
-    simd: Option<SimdLevel>,
+    simd: Local<Option<SimdLevel>>,
 }
 
 impl<T: Real> Lasso<T> {
@@ -58,7 +59,7 @@ impl<T: Real> Lasso<T> {
             non_negative: false,
             max_atoms: require::MAX_ATOMS,
             coder,
-            simd: None,
+            simd: Local(None),
         }
     }
 
@@ -82,7 +83,7 @@ impl<T: Real> Lasso<T> {
     /// Default [`SimdLevel::best`]. It is not stored with a model.
     #[must_use]
     pub fn simd(mut self, level: SimdLevel) -> Self {
-        self.simd = Some(level);
+        self.simd = Local(Some(level));
         self
     }
 
@@ -95,7 +96,7 @@ impl<T: Real> Lasso<T> {
     }
 
     pub(crate) fn level(&self) -> SimdLevel {
-        self.simd.unwrap_or_else(SimdLevel::best)
+        self.simd.0.unwrap_or_else(SimdLevel::best)
     }
 
     pub(crate) fn penalty(&self) -> Penalty<T> {

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::require;
 
 /// Decodes JPEG and PNG into the picture that a viewer shows: turned as its EXIF data says, with
-/// any transparency laid over white, at 8 bits a channel. Colour profiles are not applied.
+/// any transparency laid over white, at 8 bits a channel. Colour profiles and gamma are not applied.
 ///
 /// The format is told by content, not by name. Needs the `image` feature.
 ///
@@ -69,14 +69,17 @@ impl Decoder {
 
     fn read(&self, mut input: impl BufRead + Seek) -> Result<Image> {
         let format = ImageReader::new(&mut input).with_guessed_format()?.format();
-        let format = format.ok_or_else(|| Error::other("this is not a JPEG or PNG image"))?;
+        // Another crate in the build may switch on more decoders.
+        let format = format
+            .filter(|format| matches!(format, ImageFormat::Jpeg | ImageFormat::Png))
+            .ok_or_else(|| Error::format("this is not a JPEG or PNG image"))?;
         // The decoder would fill what is missing with grey, and say nothing.
         if format == ImageFormat::Jpeg && !reaches_its_end(&mut input).unwrap_or(false) {
-            return Err(Error::other("the JPEG image is cut short"));
+            return Err(Error::format("the JPEG image is cut short"));
         }
         input.rewind()?;
         let mut decoder =
-            ImageReader::with_format(input, format).into_decoder().map_err(Error::other)?;
+            ImageReader::with_format(input, format).into_decoder().map_err(Error::format)?;
         let (width, height) = decoder.dimensions();
         let found = u64::from(width) * u64::from(height);
         if found > self.max_pixels {
@@ -93,8 +96,8 @@ impl Decoder {
             format_args!("an image of {width} × {height}"),
             2.0 * decoder.total_bytes() as f64,
         )?;
-        let orientation = decoder.orientation().map_err(Error::other)?;
-        let mut picture = DynamicImage::from_decoder(decoder).map_err(Error::other)?;
+        let orientation = decoder.orientation().map_err(Error::format)?;
+        let mut picture = DynamicImage::from_decoder(decoder).map_err(Error::format)?;
         picture.apply_orientation(orientation);
         let (width, height, colour) =
             (picture.width() as usize, picture.height() as usize, picture.color());

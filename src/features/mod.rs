@@ -16,7 +16,7 @@ pub use cells::Cells;
 pub use decode::Decoder;
 pub use image::Image;
 use nalgebra::{DMatrix, DMatrixView};
-pub use pooling::{Pooling, Statistic};
+pub use pooling::{Aggregate, Pooling};
 pub use sift::{DenseSift, FlatPatches};
 
 use crate::error::{Result, Role};

@@ -22,7 +22,7 @@ const MOST: usize = 16;
     serde(rename_all = "snake_case")
 )]
 #[non_exhaustive]
-pub enum Statistic {
+pub enum Aggregate {
     /// One value: the largest w·|aₖ| (Yang, Yu, Gong and Huang, 2009).
     Max,
     /// Two values: √Σ w·|aₖ| over the positive coefficients, and over the negative ones.
@@ -35,7 +35,7 @@ pub enum Statistic {
     Spread,
 }
 
-impl Statistic {
+impl Aggregate {
     fn values_per_atom(self, dimension: usize) -> usize {
         match self {
             Self::Max => 1,
@@ -52,26 +52,26 @@ impl Statistic {
     serde(deny_unknown_fields)
 )]
 struct Level {
-    statistic: Statistic,
+    aggregate: Aggregate,
     cells: Vec<Cells>,
     weight: f64,
 }
 
 /// Pools the codes of an input into one vector of unit norm.
 ///
-/// It has one or more levels, each a [`Statistic`] over some [`Cells`]. A level is scaled to the norm
+/// It has one or more levels, each an [`Aggregate`] over some [`Cells`]. A level is scaled to the norm
 /// √(its share of the weights). The values go by level, then by cell, then by atom. The default is
 /// the paper's: [`Pooling::pyramid`] with the grids 1, 2 and 4, so 21 cells.
 ///
 /// ```
-/// use jdl::features::{Cells, Descriptors, Pooling, Statistic};
+/// use jdl::features::{Cells, Descriptors, Pooling, Aggregate};
 /// use jdl::{Codes, Dictionary, nalgebra::DMatrix};
 ///
 /// let x = DMatrix::from_row_slice(1, 2, &[-3.0, 4.0]);
 /// let (dictionary, codes) = (Dictionary::new(DMatrix::identity(1, 1))?, Codes::from_dense(&x)?);
 /// let descriptors = Descriptors::new(x)?.at(vec![[0.1, 0.5], [0.9, 0.5]])?;
 ///
-/// let halves = Pooling::new(Statistic::Max, [Cells::Grid(2, 1)]);
+/// let halves = Pooling::new(Aggregate::Max, [Cells::Grid(2, 1)]);
 /// assert_eq!(halves.pool(&descriptors, &dictionary, &codes)?, [0.6f32, 0.8]);
 /// # Ok::<(), jdl::Error>(())
 /// ```
@@ -94,25 +94,25 @@ impl Default for Pooling {
 impl Pooling {
     /// One level of weight 1, over 1 to 16 sets of cells.
     #[must_use]
-    pub fn new(statistic: Statistic, cells: impl IntoIterator<Item = Cells>) -> Self {
-        Self { levels: Vec::new() }.and(statistic, cells, 1.0)
+    pub fn new(aggregate: Aggregate, cells: impl IntoIterator<Item = Cells>) -> Self {
+        Self { levels: Vec::new() }.and(aggregate, cells, 1.0)
     }
 
-    /// The spatial pyramid: [`Statistic::Max`] over square grids with these many cells a side.
+    /// The spatial pyramid: [`Aggregate::Max`] over square grids with these many cells a side.
     #[must_use]
     pub fn pyramid(sides: impl IntoIterator<Item = usize>) -> Self {
-        Self::new(Statistic::Max, sides.into_iter().map(|side| Cells::Grid(side, side)))
+        Self::new(Aggregate::Max, sides.into_iter().map(|side| Cells::Grid(side, side)))
     }
 
     /// Adds a level with a weight above 0. There may be 16 in all.
     #[must_use]
     pub fn and(
         mut self,
-        statistic: Statistic,
+        aggregate: Aggregate,
         cells: impl IntoIterator<Item = Cells>,
         weight: f64,
     ) -> Self {
-        self.levels.push(Level { statistic, cells: cells.into_iter().collect(), weight });
+        self.levels.push(Level { aggregate, cells: cells.into_iter().collect(), weight });
         self
     }
 
@@ -172,7 +172,7 @@ impl Pooling {
         if self
             .levels
             .iter()
-            .any(|level| matches!(level.statistic, Statistic::Residual | Statistic::Spread))
+            .any(|level| matches!(level.aggregate, Aggregate::Residual | Aggregate::Spread))
         {
             residuals = descriptors.matrix().into_owned();
             for (residual, code) in matrix::columns_mut(&mut residuals).zip(codes.iter()) {
@@ -183,7 +183,7 @@ impl Pooling {
         for level in &self.levels {
             let values;
             (values, rest) = rest.split_at_mut(level.length(dimension, atoms));
-            let spreads = (level.statistic == Statistic::Spread).then(|| spreads(&residuals));
+            let spreads = (level.aggregate == Aggregate::Spread).then(|| spreads(&residuals));
             let misfits = spreads.as_ref().unwrap_or(&residuals).into();
             vectorized(
                 #[inline(always)]
@@ -212,10 +212,10 @@ impl Level {
     }
 
     fn length(&self, dimension: usize, atoms: usize) -> usize {
-        (self.cell_count() * self.statistic.values_per_atom(dimension)).saturating_mul(atoms)
+        (self.cell_count() * self.aggregate.values_per_atom(dimension)).saturating_mul(atoms)
     }
 
-    /// `misfits` holds the vector that each descriptor adds, for the statistics that sum vectors.
+    /// `misfits` holds the vector that each descriptor adds, for the aggregates that sum vectors.
     #[inline(always)]
     fn gather<T: Real>(
         &self,
@@ -233,11 +233,11 @@ impl Level {
                 let cell = &mut values[(first + place) * width..][..width];
                 for (k, value) in code.iter() {
                     let value = T::of(weight.into()) * value;
-                    match self.statistic {
-                        Statistic::Max => cell[k] = cell[k].max(value.abs()),
-                        Statistic::Sum => cell[2 * k + usize::from(value < T::ZERO)] += value.abs(),
-                        Statistic::Residual | Statistic::Spread => {
-                            let share = if self.statistic == Statistic::Spread {
+                    match self.aggregate {
+                        Aggregate::Max => cell[k] = cell[k].max(value.abs()),
+                        Aggregate::Sum => cell[2 * k + usize::from(value < T::ZERO)] += value.abs(),
+                        Aggregate::Residual | Aggregate::Spread => {
+                            let share = if self.aggregate == Aggregate::Spread {
                                 value.abs()
                             } else {
                                 value
@@ -253,7 +253,7 @@ impl Level {
                 first += cells.count();
             }
         }
-        if self.statistic != Statistic::Max {
+        if self.aggregate != Aggregate::Max {
             for value in values {
                 *value = value.abs().sqrt().copysign(*value);
             }

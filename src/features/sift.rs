@@ -36,8 +36,8 @@ pub enum FlatPatches {
 ///
 /// Each has 4 × 4 cells, row by row, of 8 orientations: 128 values. A pixel gives orientation θₖ
 /// its gradient's magnitude × max(0, cos(θ − θₖ))⁹, shared bilinearly among the cells. The result
-/// is normalised, clamped at 0.2 and normalised again. The defaults are the paper's; the options
-/// [`root`](Self::root), [`colour`](Self::colour) and [`mirror`](Self::mirror) then follow in
+/// is normalised, clamped at 0.2 and normalised again. The default sizes are the paper's. The options
+/// [`mirror`](Self::mirror), [`root`](Self::root) and [`colour`](Self::colour) then follow in
 /// that order.
 ///
 /// ```

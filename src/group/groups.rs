@@ -23,7 +23,8 @@ impl Groups {
     fn check(&self) -> Result<()> {
         let mut all = self.members.concat();
         all.sort_unstable();
-        let ordered = self.members.iter().all(|group| !group.is_empty() && group.is_sorted());
+        let ordered = self.members.is_sorted()
+            && self.members.iter().all(|group| !group.is_empty() && group.is_sorted());
         require::data(
             ordered && all.iter().copied().eq(0..all.len().max(1)),
             "the groups must hold each class once, in order",

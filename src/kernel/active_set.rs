@@ -5,9 +5,10 @@
 //! last pass finds no violator, and is the certificate.
 
 use super::basis::{Basis, add_scaled};
+use super::pack::{Float, LANES, Pack, flat, flat_mut};
 use super::panel::{Gram, Panel};
 use super::pricing::{Combination, price};
-use super::simd::{Float, LANES, Lanes, Pack, flat, flat_mut};
+use super::simd::Lanes;
 use super::sparse::SparseColumns;
 
 /// A shortlist is stale once its best gain falls to this share of its first.

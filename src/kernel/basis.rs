@@ -3,7 +3,8 @@
 //! Unlike a Cholesky factor it needs no triangular solve, whose every step waits for the last:
 //! adding an atom is one Gram–Schmidt step, and dropping one is a reflection.
 
-use super::simd::{Float, LANES, Lanes, Pack, flat, flat_mut};
+use super::pack::{Float, LANES, Pack, flat, flat_mut};
+use super::simd::Lanes;
 
 /// A direction is `stride` packs. The first is its *effect* Q_CS·w on the shortlisted atoms C; the
 /// others are w itself, padded with zeros. Updating both with the same arithmetic keeps the

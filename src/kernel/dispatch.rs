@@ -3,12 +3,12 @@
 use nalgebra::DMatrixView;
 
 use super::active_set::{self, LassoGoal};
-use super::dense::Strided;
+use super::pack::{Float, Pack};
 use super::panel::{Gram, Panel};
-use super::projection::{self, Projection};
 use super::pursuit::{self, PursuitGoal};
-use super::simd::{Float, Pack};
 use super::sparse::SparseColumns;
+use super::strips::{self, Projection};
+use super::view::{self, Strided};
 
 /// An instruction set for the coding kernels.
 ///
@@ -129,7 +129,7 @@ macro_rules! kernels {
                 out: &mut [Pack<Self>],
                 first: usize,
             ) {
-                dispatch!(level, |simd| projection::apply(simd, atoms, signals, out, first))
+                dispatch!(level, |simd| strips::apply(simd, atoms, signals, out, first))
             }
 
             fn lasso(
@@ -158,7 +158,7 @@ macro_rules! kernels {
                 keep: Self,
                 out: &mut [Self],
             ) {
-                super::dense::gemm($gemm, scale, a, b, keep, out);
+                view::gemm($gemm, scale, a, b, keep, out);
             }
         }
     };

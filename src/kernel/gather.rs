@@ -1,6 +1,6 @@
 //! Loading sixteen scattered numbers: the one operation that pulp does not offer portably.
 
-use super::simd::{Float, LANES, Pack};
+use super::pack::{Float, LANES, Pack};
 
 pub trait Gather<T: Float>: Copy {
     /// `indices` must be aligned like a [`Pack`], or this may panic.

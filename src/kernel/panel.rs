@@ -2,8 +2,8 @@
 
 use nalgebra::DMatrixView;
 
-use super::dense;
-use super::simd::{Float, LANES, Pack, flat, flat_mut};
+use super::pack::{Float, LANES, Pack, flat, flat_mut};
+use super::view;
 
 /// A column-major matrix whose columns are aligned and padded with zeros to whole packs.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ impl<T: Float> Panel<T> {
     pub fn copy_of(matrix: DMatrixView<'_, T>) -> Self {
         let mut panel = Self::zeros(matrix.nrows(), matrix.ncols());
         for j in 0..matrix.ncols() {
-            panel.column_mut(j).copy_from_slice(dense::column(matrix, j));
+            panel.column_mut(j).copy_from_slice(view::column(matrix, j));
         }
         panel
     }
@@ -82,7 +82,7 @@ impl<T: Float> Panel<T> {
     }
 
     pub fn view(&self) -> DMatrixView<'_, T> {
-        dense::view(flat(&self.packs), self.rows, self.columns, self.height() * LANES)
+        view::view(flat(&self.packs), self.rows, self.columns, self.height() * LANES)
     }
 }
 

@@ -1,7 +1,8 @@
 //! One pass over all atoms: the residual r = b − Qa, and the worst violator in each lane.
 
+use super::pack::{Float, LANES, Pack};
 use super::panel::Panel;
-use super::simd::{Float, LANES, Lanes, Pack};
+use super::simd::Lanes;
 
 /// For each lane, the largest score so far and the pack where it stood.
 pub struct Leaders<T: Float, S: Lanes<T>> {

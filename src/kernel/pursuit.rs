@@ -4,9 +4,10 @@
 //! product with the t-th orthonormalised choice. It updates all correlations and pivots at once.
 
 use super::basis::{Weights, combine};
+use super::pack::{Float, Pack, flat, flat_mut};
 use super::panel::{Gram, Panel};
 use super::pricing::Leaders;
-use super::simd::{Float, Lanes, Pack, flat, flat_mut};
+use super::simd::Lanes;
 use super::sparse::SparseColumns;
 
 /// An atom whose pivot is under this many ε of Qₖₖ depends on those chosen.

@@ -8,7 +8,7 @@ pub struct SparseColumns<T> {
     pub values: Vec<T>,
 }
 
-impl<T: super::simd::Float> SparseColumns<T> {
+impl<T: super::pack::Float> SparseColumns<T> {
     pub fn with_capacity(columns: usize, entries: usize) -> Self {
         let mut offsets = Vec::with_capacity(columns + 1);
         offsets.push(0);

@@ -1,6 +1,6 @@
 //! Plain loops that the compiler vectorises, best inside [`vectorized`](super::vectorized).
 
-use super::simd::{Float, LANES};
+use super::pack::{Float, LANES};
 
 /// y ← y + scale·x
 #[inline(always)]

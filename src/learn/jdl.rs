@@ -45,12 +45,27 @@ pub(super) enum Sizes {
 }
 
 impl Sizes {
-    pub(super) fn asked(&self) -> &[usize] {
+    pub(super) fn least(&self) -> usize {
+        self.asked().iter().copied().min().unwrap_or(1)
+    }
+
+    fn asked(&self) -> &[usize] {
         match self {
             Self::Equal(atoms) | Self::InAll(atoms) => std::slice::from_ref(atoms),
             Self::Each(sizes) => sizes,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound = "", deny_unknown_fields)
+)]
+pub(super) struct WarmStart<T: Real> {
+    pub dictionaries: Vec<Dictionary<T>>,
+    pub shared_atoms: usize,
 }
 
 /// Joint dictionary learning (Zhou, Shen, Peng and Fan, CVPR 2012).
@@ -98,8 +113,7 @@ pub struct Jdl<T: Real> {
     pub(super) order: Order,
     pub(super) tolerance: f64,
     pub(crate) seed: u64,
-    /// Dictionaries, and how many of their atoms are shared.
-    pub(super) warm_start: Option<(Vec<Dictionary<T>>, usize)>,
+    pub(super) warm_start: Option<WarmStart<T>>,
 }
 
 impl<T: Real> Jdl<T> {
@@ -146,7 +160,7 @@ impl<T: Real> Jdl<T> {
 
     /// A number of atoms for each class, in place of one for all.
     #[must_use]
-    pub fn atoms_per_class(mut self, atoms: impl IntoIterator<Item = usize>) -> Self {
+    pub fn atoms_of_each(mut self, atoms: impl IntoIterator<Item = usize>) -> Self {
         self.sizes = Sizes::Each(atoms.into_iter().collect());
         self
     }
@@ -171,8 +185,9 @@ impl<T: Real> Jdl<T> {
     /// The atoms must lie in the unit ball.
     #[must_use]
     pub fn warm_start(mut self, model: &Model<T>) -> Self {
-        self.warm_start = Some((model.dictionaries().to_vec(), model.shared_atoms()));
-        self.atoms_per_class(model.dictionaries().iter().map(Dictionary::atoms))
+        let dictionaries = model.dictionaries().to_vec();
+        self.warm_start = Some(WarmStart { dictionaries, shared_atoms: model.shared_atoms() });
+        self.atoms_of_each(model.dictionaries().iter().map(Dictionary::atoms))
     }
 
     setters! {
@@ -208,12 +223,15 @@ impl<T: Real> Jdl<T> {
             require::atoms(atoms, self.lasso.max_atoms)?;
             self.sharing.check(atoms)?;
         }
-        if let Some((dictionaries, _)) = &self.warm_start {
+        if let Some(WarmStart { dictionaries, shared_atoms }) = &self.warm_start {
             require::data(
                 self.sizes == Sizes::Each(dictionaries.iter().map(Dictionary::atoms).collect()),
                 "the sizes differ from those of the warm start",
             )?;
-            dictionaries.iter().try_for_each(Dictionary::require_unit_ball)?;
+            for dictionary in dictionaries {
+                dictionary.require_unit_ball()?;
+                require::below("shared_atoms", *shared_atoms, dictionary.atoms())?;
+            }
         }
         require::non_negative("eta", self.eta)?;
         require::setting("xi", self.xi, self.xi > 0.0 && self.xi <= 1.0, "above 0 and at most 1")?;
@@ -228,7 +246,7 @@ impl<T: Real> Jdl<T> {
         require::at_least("dimension", dimension, 1)?;
         let sizes = (0..dictionaries).map(|class| self.atoms_of(class, dictionaries));
         require::room_to_learn(dimension, sizes)?;
-        for dictionary in self.warm_start.iter().flat_map(|(dictionaries, _)| dictionaries) {
+        for dictionary in self.warm_start.iter().flat_map(|start| &start.dictionaries) {
             require::equal("the dimension of the warm start", dictionary.dimension(), dimension)?;
         }
         Ok(dictionaries)
@@ -241,7 +259,11 @@ impl<T: Real> Jdl<T> {
         require::setting("the number of classes", classes, classes <= MOST_CLASSES, "at most 2²⁰")?;
         let dictionaries = if self.unsupervised { 1 } else { classes };
         if self.eta > 0.0 || self.sharing != Sharing::None {
-            require::two_classes(dictionaries)?;
+            require::data(
+                !self.unsupervised,
+                "an unsupervised learner takes no eta and no sharing",
+            )?;
+            require::two_classes(classes)?;
         }
         if let Sizes::Each(sizes) = &self.sizes {
             require::equal("the number of dictionary sizes", sizes.len(), dictionaries)?;
@@ -269,6 +291,24 @@ impl<T: Real> Jdl<T> {
         }
     }
 
+    /// These settings, with [`Jdl::atoms_in_all`] divided among this many classes once and for all.
+    pub(crate) fn divided(&self, classes: usize) -> Self {
+        let Sizes::InAll(atoms) = self.sizes else { return self.clone() };
+        let sharing = match self.sharing {
+            Sharing::Fraction(_) => Sharing::Fixed(self.sharing.count(atoms).unwrap_or(0)),
+            other => other,
+        };
+        self.clone().atoms(self.atoms_of(0, classes)).sharing(sharing)
+    }
+
+    /// Refuses a [`Model::joined`] past the limit, if its size is known before learning.
+    pub(crate) fn check_joined(&self, dictionaries: usize) -> Result<()> {
+        let Some(shared) = self.sharing.count(self.sizes.least()) else { return Ok(()) };
+        let own = (0..dictionaries).map(|class| self.atoms_of(class, dictionaries) - shared);
+        let atoms = own.fold(shared, usize::saturating_add);
+        if self.warm_start.is_some() { Ok(()) } else { require::atoms(atoms, self.lasso.max_atoms) }
+    }
+
     /// These settings, for some of the classes that they were checked for.
     pub(crate) fn for_group(&self, members: &[usize]) -> Self {
         let mut narrowed = self.clone();
@@ -276,7 +316,7 @@ impl<T: Real> Jdl<T> {
             && !self.unsupervised
         {
             *sizes = members.iter().map(|&class| sizes[class]).collect();
-            if let Some((dictionaries, _)) = &mut narrowed.warm_start {
+            if let Some(WarmStart { dictionaries, .. }) = &mut narrowed.warm_start {
                 *dictionaries = members.iter().map(|&class| dictionaries[class].clone()).collect();
             }
         }

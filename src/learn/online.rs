@@ -98,14 +98,14 @@ impl<T: Real> Online<T> {
         self.check()?;
         require::samples(samples)?;
         atoms::require_useful_lambda(self.lasso.lambda, atoms::peak_energy(samples))?;
-        self.warm_start(atoms::starting_atoms(samples, self.atoms, &mut Random::new(self.seed, 0))?)
+        self.start_from(atoms::starting_atoms(samples, self.atoms, &mut Random::new(self.seed, 0))?)
     }
 
     /// A learner that starts from this dictionary.
     ///
     /// # Errors
     /// If a setting is out of range, the number of atoms differs, or one lies outside the unit ball.
-    pub fn warm_start(&self, dictionary: Dictionary<T>) -> Result<OnlineLearner<T>> {
+    pub fn start_from(&self, dictionary: Dictionary<T>) -> Result<OnlineLearner<T>> {
         self.check()?;
         require::room_to_learn(dictionary.dimension(), [self.atoms])?;
         let moments = Moments::zeros(dictionary.dimension(), self.atoms);
@@ -149,7 +149,7 @@ impl<T: Real> Online<T> {
         if samples.ncols() < 2 * self.batch_size {
             return Ok(dictionary);
         }
-        let mut learner = self.warm_start(dictionary)?;
+        let mut learner = self.start_from(dictionary)?;
         learner.run_epochs(samples, random, &mut unobserved)?;
         Ok(learner.dictionary)
     }

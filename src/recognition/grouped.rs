@@ -20,6 +20,9 @@ use crate::real::Real;
 use crate::require;
 use crate::samples;
 
+/// The router draws no more than this, however many classes there are.
+const DESCRIPTORS_PER_COMMON_ATOM: usize = 1024;
+
 /// One [`Recognition`] for each group of similar classes.
 ///
 /// A *router* is the same pipeline on the common dictionary of the [`Grouping`]. Its pooled codes
@@ -95,14 +98,16 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar> + Clone>
         let members = samples::members(&class_of_each, distinct.as_slice().len());
         self.grouping.check()?;
         self.recognition.learner.check_for_classes(members.len())?;
-        let common = self.recognition.clone().learner(|jdl| jdl.common(self.grouping.common_atoms));
+        let atoms = self.grouping.common_atoms;
+        let enough = atoms.saturating_mul(DESCRIPTORS_PER_COMMON_ATOM).div_ceil(members.len());
+        let common = self.recognition.clone().learner(|jdl| jdl.common(atoms));
+        let common =
+            common.descriptors_per_class(self.recognition.descriptors_per_class.min(enough));
         let (router, features) = common.fit_keeping_features(labels, &load, &mut observer)?;
         let groups = self.grouping.group(&mut class_means(features, &members))?;
 
         let mut experts = Vec::new();
         for group in groups.as_slice() {
-            Progress::new(Stage::Groups, experts.len(), groups.as_slice().len())
-                .tell(&mut observer)?;
             let places: Vec<usize> = group.iter().flat_map(|&c| &members[c]).copied().collect();
             let labels: Vec<L> = places.iter().map(|&place| labels[place].clone()).collect();
             let recognition = self.recognition.clone().learner(|jdl| jdl.for_group(group));
@@ -111,8 +116,11 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar> + Clone>
                 Error::Input { index, cause } if index < places.len() => {
                     Error::Input { index: places[index], cause }
                 }
-                other => other,
+                Error::Stopped => error,
+                cause => Error::Group { classes: group.clone(), cause: cause.into() },
             })?);
+            Progress::new(Stage::Groups, experts.len(), groups.as_slice().len())
+                .tell(&mut observer)?;
         }
         Ok(GroupedRecognizer { router, groups, experts, visits: self.grouping.visits })
     }

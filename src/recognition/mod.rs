@@ -1,7 +1,8 @@
 //! From inputs to labels: descriptors → dictionaries → pooled codes → classifier.
 //!
 //! [`Recognition`] holds the settings, and fitting gives a [`Recognizer`]. Inputs are loaded, coded
-//! and pooled one at a time on each thread, so only their pooled vectors are ever held together.
+//! and pooled one at a time on each thread, so only the descriptors drawn to learn from, and later the
+//! pooled vectors, are held together.
 //! For many classes, [`GroupedRecognition`] fits one recognizer to each group of similar ones.
 
 mod grouped;

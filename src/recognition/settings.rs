@@ -9,7 +9,7 @@ use super::inputs;
 use super::pooler::Pooler;
 use super::recognizer::Recognizer;
 use crate::classify::{ClassifierTrainer, Labelled, Svm};
-use crate::error::{Result, Role};
+use crate::error::{Error, Result, Role};
 use crate::features::{DenseSift, FeatureExtractor, Pooling};
 use crate::labels::{Label, Labels};
 use crate::learn::Jdl;
@@ -55,7 +55,7 @@ pub struct Recognition<E: FeatureExtractor = DenseSift, C = Svm> {
     pub(super) learner: Jdl<E::Scalar>,
     joined: bool,
     pooling: Pooling,
-    descriptors_per_class: usize,
+    pub(super) descriptors_per_class: usize,
     classifier: C,
 }
 
@@ -79,9 +79,6 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
         /// Whether to code once over [D₀, D̂₁, …, D̂_C], where the classes' atoms compete, and not over
         /// each class's dictionary in turn. The features then have one section. Default false.
         joined: bool,
-        /// How the codes of an input become one vector. Default [`Pooling::default`]. For
-        /// descriptors without positions, one cell is enough.
-        pooling: Pooling,
         /// The descriptors drawn from each class to learn from, evenly from its inputs, as far as
         /// they have them. The learner's seed settles which. Default 6,000.
         descriptors_per_class: usize,
@@ -101,10 +98,23 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
         self
     }
 
-    /// The classifier of the pooled codes, which sees one section for each dictionary.
+    /// Changes how the codes of an input become one vector: `recognition.pooling(|_| Pooling::pyramid([1]))`.
+    /// For descriptors without positions, that one cell is enough. Default [`Pooling::default`].
     #[must_use]
-    pub fn classifier<D: ClassifierTrainer<E::Scalar>>(self, classifier: D) -> Recognition<E, D> {
-        let Self { extractor, learner, joined, pooling, descriptors_per_class, .. } = self;
+    pub fn pooling(mut self, change: impl FnOnce(Pooling) -> Pooling) -> Self {
+        self.pooling = change(self.pooling);
+        self
+    }
+
+    /// Changes the classifier's settings, or replaces it: `recognition.classifier(|svm| svm.cost(10.0))`.
+    /// It sees the pooled codes, with one section for each dictionary.
+    #[must_use]
+    pub fn classifier<D: ClassifierTrainer<E::Scalar>>(
+        self,
+        change: impl FnOnce(C) -> D,
+    ) -> Recognition<E, D> {
+        let Self { extractor, learner, joined, pooling, descriptors_per_class, classifier } = self;
+        let classifier = change(classifier);
         Recognition { extractor, learner, joined, pooling, descriptors_per_class, classifier }
     }
 
@@ -171,7 +181,10 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
         let members = samples::members(&class_of_each, distinct.as_slice().len());
         self.extractor.check()?;
         self.pooling.check()?;
-        self.learner.check_for_classes(members.len())?;
+        let dictionaries = self.learner.check_for_classes(members.len())?;
+        if self.joined {
+            self.learner.check_joined(dictionaries)?;
+        }
         require::at_least("descriptors_per_class", self.descriptors_per_class, 1)?;
 
         let draw = |index: usize| {
@@ -185,6 +198,10 @@ impl<E: FeatureExtractor + Clone, C: ClassifierTrainer<E::Scalar>> Recognition<E
         let (mut values, mut classes, mut dimension) = (Vec::new(), Vec::new(), None);
         inputs::for_each(labels.len(), Stage::Sampling, &mut observer, draw, |index, drawn| {
             drawn.require_dimension(*dimension.get_or_insert(drawn.matrix().nrows()))?;
+            values.try_reserve(drawn.matrix().len()).map_err(|_| Error::Memory {
+                what: "holding the descriptors to learn from".into(),
+                bytes: 2.0 * size_of_val(values.as_slice()) as f64,
+            })?;
             values.extend(drawn.matrix().iter().copied());
             classes.extend(std::iter::repeat_n(class_of_each[index], drawn.matrix().ncols()));
             Ok(())

@@ -39,7 +39,8 @@ impl Contents {
         let mut views = Vec::new();
         for (name, Tensor { dtype, shape, data }) in &self.tensors {
             let dtype = if dtype == "F32" { Dtype::F32 } else { Dtype::F64 };
-            views.push((name, TensorView::new(dtype, shape.to_vec(), data).map_err(Error::other)?));
+            views
+                .push((name, TensorView::new(dtype, shape.to_vec(), data).map_err(Error::format)?));
         }
         let metadata = [
             ("jdl_version", VERSION.to_string()),
@@ -51,12 +52,12 @@ impl Contents {
             views,
             Some(HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)))),
         )
-        .map_err(Error::other)
+        .map_err(Error::format)
     }
 
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let damaged = |cause| {
-            Error::other(format!(
+            Error::format(format!(
                 "this is not a model file, or it is cut short or damaged ({cause})"
             ))
         };
@@ -64,12 +65,12 @@ impl Contents {
         let entry = |key: &str| {
             let value = header.metadata().as_ref().and_then(|metadata| metadata.get(key));
             value.cloned().ok_or_else(|| {
-                Error::other(format!("this is not a model file: its metadata lacks `{key}`"))
+                Error::format(format!("this is not a model file: its metadata lacks `{key}`"))
             })
         };
         let version = entry("jdl_version")?;
         if version != VERSION.to_string() {
-            return Err(Error::other(format!(
+            return Err(Error::format(format!(
                 "the file has format version {version:?}, but this release reads up to {VERSION}; upgrade jdl"
             )));
         }
@@ -78,7 +79,7 @@ impl Contents {
             let shape = view
                 .shape()
                 .try_into()
-                .map_err(|_| Error::other(format!("the tensor {name:?} is not a matrix")))?;
+                .map_err(|_| Error::format(format!("the tensor {name:?} is not a matrix")))?;
             tensors.insert(
                 name.into(),
                 Tensor { dtype: view.dtype().to_string(), shape, data: ByteBuf::from(view.data()) },
@@ -86,7 +87,7 @@ impl Contents {
         }
         let contents = Self { kind: entry("kind")?, json: entry("content")?, tensors };
         if contents.checksum() != entry("crc32")? {
-            return Err(Error::other("the checksum is wrong, so the file was altered or damaged"));
+            return Err(Error::format("the checksum is wrong, so the file was altered or damaged"));
         }
         Ok(contents)
     }
@@ -110,7 +111,7 @@ pub(super) fn save<M: Stored>(model: &M, path: &Path) -> Result<()> {
 }
 
 fn plainly(ciborium::value::Error::Custom(message): ciborium::value::Error) -> Error {
-    Error::other(message)
+    Error::format(message)
 }
 
 /// Reads files written by [`Stored::save`]. Needs the `safetensors` feature.
@@ -149,13 +150,13 @@ impl Loader {
     pub fn load<M: Stored>(&self, path: impl AsRef<Path>, parts: &Parts<M::Scalar>) -> Result<M> {
         let decode = |Contents { kind, json, mut tensors }| {
             if kind != M::kind() {
-                return Err(Error::other(format!(
+                return Err(Error::format(format!(
                     "the file holds a {kind:?}, but a {:?} was asked for",
                     M::kind()
                 )));
             }
             let mut model: M =
-                tree::join(serde_json::from_str(&json).map_err(Error::other)?, &mut tensors)?
+                tree::join(serde_json::from_str(&json).map_err(Error::format)?, &mut tensors)?
                     .deserialized()
                     .map_err(plainly)?;
             model.restore(parts).map(|()| model)

@@ -1,7 +1,7 @@
 //! Storing models and checkpoints.
 //!
 //! With the `serde` feature, settings, models and statistics can go to any serde format, and are
-//! checked as they are read. With `safetensors`, [`Stored::save`] and [`Stored::load`] use files
+//! checked as they are read or first used. With `safetensors`, [`Stored::save`] and [`Stored::load`] use files
 //! that carry a version and a checksum, and whose matrices NumPy can read.
 //!
 //! A caller's own extractor or classifier is stored whole, through its own serde implementations. A

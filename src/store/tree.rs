@@ -17,7 +17,7 @@ pub(super) fn split(value: Value, path: &str, tensors: &mut Tensors) -> Result<J
     let below = |key: &dyn std::fmt::Display| {
         if path.is_empty() { key.to_string() } else { format!("{path}.{key}") }
     };
-    let unfit = || Error::other(format!("the value at `{path}` can't be stored"));
+    let unfit = || Error::format(format!("the value at `{path}` can't be stored"));
     Ok(match value {
         Value::Null => Json::Null,
         Value::Bool(flag) => flag.into(),
@@ -77,14 +77,15 @@ pub(super) fn join(json: Json, tensors: &mut Tensors) -> Result<Value> {
             if let Some(name) = fields.remove("$tensor") {
                 let tensor = name.as_str().and_then(|name| tensors.remove(name));
                 Value::serialized(
-                    &tensor.ok_or_else(|| Error::other(format!("the tensor {name} is missing")))?,
+                    &tensor
+                        .ok_or_else(|| Error::format(format!("the tensor {name} is missing")))?,
                 )
-                .map_err(Error::other)?
+                .map_err(Error::format)?
             } else if let Some(bytes) = fields.remove("$bytes") {
-                Value::Bytes(serde_json::from_value(bytes).map_err(Error::other)?)
+                Value::Bytes(serde_json::from_value(bytes).map_err(Error::format)?)
             } else if let Some(pairs) = fields.remove("$pairs") {
                 let pairs: Vec<(Json, Json)> =
-                    serde_json::from_value(pairs).map_err(Error::other)?;
+                    serde_json::from_value(pairs).map_err(Error::format)?;
                 Value::Map(
                     pairs
                         .into_iter()

@@ -1,7 +1,8 @@
 //! Bad numbers, shapes and settings get an error that names the cause.
 
-use jdl::classify::{ByCodes, ClassifierTrainer, Dksvd, Fddl, Preprocess, Svm};
+use jdl::classify::{ByCodes, ByGroups, ClassifierTrainer, Dksvd, Fddl, Loss, Preprocess, Svm};
 use jdl::coder::{Omp, Twist};
+use jdl::group::Grouping;
 use jdl::learn::{Ksvd, Online, Sharing};
 use jdl::nalgebra::DMatrix;
 use jdl::{Codes, Dictionary, Jdl, Lasso, Real, Samples};
@@ -63,10 +64,18 @@ fn assert_guarded<T: Real>(trainer: &impl ClassifierTrainer<T, Model: std::fmt::
     refused(fitted.predict(&DMatrix::<T>::zeros(5, 1)), &["dimension", "is 5", "be 4"]);
     assert!(fitted.predict(&DMatrix::<T>::zeros(4, 0)).unwrap().is_empty());
     assert_eq!(fitted.predict(&DMatrix::<T>::zeros(4, 1)).unwrap().len(), 1);
+
+    // Identical samples, a zero one, a class of one, and labels out of order.
+    let mut awkward = good::<T>().select_columns(&[0, 0, 0, 0, 1, 2, 3]);
+    awkward.fill_column(6, T::zero());
+    let fit = || trainer.fit(&awkward, &[9, 9, 9, 9, -4, 2, 2]).unwrap().scores(&awkward).unwrap();
+    assert!(fit().nrows() == 3 && on_threads(1, fit) == on_threads(7, fit));
 }
 
 fn classifiers_name_bad_data<T: Real>() {
     assert_guarded::<T>(&Svm::default());
+    assert_guarded::<T>(&Svm::default().loss(Loss::Squared));
+    assert_guarded::<T>(&ByGroups::new(Jdl::new(2), Grouping::new(2).common_atoms(3)));
     assert_guarded::<T>(&ByCodes::lowest_cost(Jdl::new(2)));
     assert_guarded::<T>(&ByCodes::svm(Jdl::new(2), Svm::default()));
     assert_guarded::<T>(&Dksvd::new(Ksvd::new(3, Omp::new(1))));
@@ -87,9 +96,11 @@ fn settings_out_of_range_are_named<T: Real>() {
         (jdl().xi(1.5), ["xi is 1.5", "at most 1"]),
         (jdl().atoms(0), ["atoms is 0", "at least 1"]),
         (jdl().atoms(usize::MAX), ["limit of 8192", "max_atoms"]),
-        (jdl().atoms_per_class([3, 3, 3]), ["sizes is 3", "be 2"]),
+        (jdl().atoms_of_each([3, 3, 3]), ["sizes is 3", "be 2"]),
         (jdl().rounds(0), ["rounds is 0", "at least 1"]),
         (jdl().sharing(Sharing::Fixed(3)), ["Fixed(3)", "fewer than the 3"]),
+        (jdl().sharing(Sharing::Fraction(1.5)), ["Fraction(1.5)", "below 1"]),
+        (jdl().unsupervised().eta(0.1), ["unsupervised", "no eta"]),
         (jdl().sharing(Sharing::Quorum(3)), ["Quorum(3)", "2 classes"]),
         (jdl().coder(Twist::default().tolerance(-1.0)), ["tolerance is -1", "from 1e-15"]),
     ] {
@@ -123,6 +134,26 @@ fn scaling_to_unit_norm_keeps_zero_and_survives_extremes<T: Real>() {
         &[0.0, 0.0, 0.6, 0.8, 0.6, -0.8][..],
         epsilon = 1e-6
     );
+}
+
+#[test]
+fn work_past_any_memory_is_refused_before_it_starts() {
+    const ATOMS: usize = 1 << 26;
+    let (x, lasso) = (good::<f32>(), Lasso::new(0.1).max_atoms(usize::MAX));
+    let omp = Omp::new(1).max_atoms(usize::MAX);
+    let mut codes = Codes::new(ATOMS);
+    codes.push([(0, 1.0)]).unwrap();
+    let samples = Samples::labelled(&x, &LABELS).unwrap();
+    for outcome in [
+        Jdl::new(ATOMS).lasso(lasso.clone()).fit(&samples).map(drop),
+        Online::new(ATOMS).lasso(lasso.clone()).fit(&x).map(drop),
+        Fddl::new(ATOMS).lasso(lasso).fit(&x, &LABELS).map(drop),
+        Ksvd::new(ATOMS, omp.clone()).fit(&x).map(drop),
+        Dksvd::new(Ksvd::new(ATOMS, omp)).fit(&x, &LABELS).map(drop),
+        jdl::Moments::of(x.columns(0, 1), &codes).map(drop),
+    ] {
+        assert!(matches!(outcome, Err(jdl::Error::Memory { .. })), "{outcome:?}");
+    }
 }
 
 #[test]

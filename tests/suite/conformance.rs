@@ -173,3 +173,13 @@ proptest::proptest! {
         proptest::prop_assert_eq!(model.dictionaries().len(), case.labels.iter().max().unwrap() + 1);
     }
 }
+
+// Settings, models and errors can cross threads; otherwise this does not compile.
+const _: () = {
+    use jdl::{classify::*, learn::*, recognition::*};
+    const fn shareable<V: Send + Sync + std::fmt::Debug + 'static>() {}
+    shareable::<(Training<f32>, OnlineLearner<f32>, jdl::Statistics<f32>, KsvdModel<f64>)>();
+    shareable::<(GroupedRecognition, GroupedRecognizer, Fddl<f32>, jdl::Encoder<f32>, jdl::Error)>(
+    );
+    shareable::<(ByCodesModel<f32>, ByGroupsModel<f32>, DksvdModel<f32>, FddlModel<f32>)>();
+};

@@ -63,7 +63,7 @@ fn no_group_passes_the_largest_size_and_threads_change_nothing() {
 #[test]
 fn settings_for_all_classes_are_narrowed_to_each_group() {
     let (x, labels) = families(1);
-    let learner = Jdl::new(1).atoms_per_class(4..24).sharing(Sharing::Quorum(12)).rounds(1);
+    let learner = Jdl::new(1).atoms_of_each(4..24).sharing(Sharing::Quorum(12)).rounds(1);
     let fitted =
         ByGroups::new(learner, Grouping::new(5).common_atoms(32)).fit(&x, &labels).unwrap();
     let fitted = fitted.classifier();
@@ -108,4 +108,22 @@ fn bad_groupings_are_refused() {
     ] {
         refused(ByGroups::new(Jdl::new(2), grouping).fit(&x, &labels), &[words]);
     }
+}
+
+#[test]
+fn atoms_in_all_are_divided_among_all_classes_alike() {
+    let (x, labels) = families(0);
+    let learner = Jdl::new(1).atoms_in_all(100).rounds(1);
+    let fitted =
+        ByGroups::new(learner, Grouping::new(3).common_atoms(32)).fit(&x, &labels).unwrap();
+    let mut dictionaries =
+        fitted.classifier().models().iter().flat_map(|model| model.dictionaries());
+    assert!(dictionaries.all(|dictionary| dictionary.atoms() == 5));
+}
+
+#[test]
+fn a_group_that_cannot_be_learned_is_named() {
+    let x = Matrix::from_fn(3, 6, |i, j| if j % 3 < 2 && i == j % 3 { 1.0 } else { 0.0 });
+    let trainer = ByGroups::new(Jdl::new(1), Grouping::new(1).common_atoms(2));
+    refused(trainer.fit(&x, &[0, 1, 2].repeat(2)), &["classes [2]", "every sample is zero"]);
 }

@@ -35,7 +35,7 @@ fn assert_sound<T: Real>(model: &Model<T>) {
 fn the_objective_never_rises<T: Real>() {
     proptest!(seeded(40), |(seed: u64, eta in 0.0..3.0, by_class: bool, dual: bool, non_negative: bool, pulls in 1..3usize, shared in 0..4usize)| {
         let planted = Data::new(seed).planted(8, 2, 3, 3, 15);
-        let jdl = Jdl::<T>::new(1).atoms_per_class([6, 11, 4]).lasso(Lasso::new(0.15).ridge(0.01 * shared as f64).non_negative(non_negative));
+        let jdl = Jdl::<T>::new(1).atoms_of_each([6, 11, 4]).lasso(Lasso::new(0.15).ridge(0.01 * shared as f64).non_negative(non_negative));
         let jdl = jdl.eta(eta).sharing(Sharing::Fixed(shared)).pulls_per_round(pulls).tolerance(0.0).seed(seed);
         let jdl = jdl.order(if by_class { Order::ClassByClass } else { Order::AllAtOnce });
         let model = fit(&if dual { jdl.updater(LagrangeDual::default()) } else { jdl }, &planted.samples, &planted.labels)?;

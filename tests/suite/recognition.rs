@@ -21,7 +21,7 @@ pub fn pictures(variants: std::ops::Range<u64>) -> (Vec<Image>, Vec<&'static str
 }
 
 fn recognition() -> Recognition {
-    Recognition::new(DenseSift::default(), Jdl::new(1).atoms_per_class([8, 6, 8]).rounds(2))
+    Recognition::new(DenseSift::default(), Jdl::new(1).atoms_of_each([8, 6, 8]).rounds(2))
         .descriptors_per_class(70)
 }
 
@@ -78,6 +78,8 @@ fn a_black_picture_has_zero_features_and_a_label() {
     );
     assert!(recognizer.pooler().features(&black).unwrap().iter().all(|&value| value == 0.0));
     assert!(labels.contains(&recognizer.predict(&black).unwrap()));
+    let preset = Recognition::colour().learner(|jdl| jdl.atoms_in_all(12));
+    assert!(labels.contains(&preset.fit(&train, &labels).unwrap().predict(&black).unwrap()));
 }
 
 #[test]
@@ -86,13 +88,15 @@ fn failures_name_the_input_and_settings_fail_before_any_is_read() {
     let go_on = |_: &jdl::Progress| ControlFlow::Continue(());
     let unread = |_| -> jdl::Result<Image> { panic!("no input should be read") };
     refused(
-        recognition().classifier(Svm::default().cost(-1.0)).fit_with(&labels, unread, go_on),
+        recognition().classifier(|svm| svm.cost(-1.0)).fit_with(&labels, unread, go_on),
         &["cost is -1"],
     );
     refused(
         recognition().learner(|jdl| jdl.xi(0.0)).fit_with(&labels, unread, go_on),
         &["xi is 0"],
     );
+    let too_wide = recognition().learner(|jdl| jdl.atoms(3000).independent()).joined(true);
+    refused(too_wide.fit_with(&labels, unread, go_on), &["is 9000", "max_atoms"]);
     refused(recognition().fit_with(&["one"; 3], unread, go_on), &["2 classes"]);
     refused(recognition().fit(&train, &labels[1..]), &["labels is 5", "6"]);
     let stop = |progress: &jdl::Progress| {

@@ -11,7 +11,7 @@ use jdl::classify::{
 };
 use jdl::coder::{ActiveSet, Omp, Twist};
 use jdl::discrimination::Fisher;
-use jdl::features::{Cells, DenseSift, Pooling, Statistic};
+use jdl::features::{Aggregate, Cells, DenseSift, Pooling};
 use jdl::group::Grouping;
 use jdl::learn::{Ksvd, KsvdModel, Online, OnlineLearner, Order, Sharing, Training};
 use jdl::nalgebra::DMatrix;
@@ -25,7 +25,7 @@ use crate::recognition::pictures;
 use crate::support::*;
 
 /// These come from a formula, not a generator, because the stored files depend on them for good.
-fn vectors() -> (DMatrix<f32>, Vec<i32>) {
+pub fn vectors() -> (DMatrix<f32>, Vec<i32>) {
     let mut x = DMatrix::from_fn(4, 12, |i, j| {
         ((i * j + 3 * i) % 7) as f32 - if i == j % 2 { -6.0 } else { 3.0 }
     });
@@ -93,8 +93,8 @@ fn every_kind_comes_back_whole() {
     let (images, names) = pictures(0..2);
     let names: Vec<String> = names.iter().map(|name| format!("{name} \"<é>\"\n")).collect();
     let pooling =
-        Pooling::pyramid([1, 2]).and(Statistic::Sum, [Cells::Centre, Cells::Rings(2)], 0.5);
-    let recognition = Recognition::paper().learner(|_| jdl()).pooling(pooling);
+        Pooling::pyramid([1, 2]).and(Aggregate::Sum, [Cells::Centre, Cells::Rings(2)], 0.5);
+    let recognition = Recognition::paper().learner(|_| jdl()).pooling(|_| pooling);
     round_trip(
         "grouped",
         &GroupedRecognition::new(recognition.clone(), grouping).fit(&images, &names).unwrap(),
@@ -173,7 +173,8 @@ fn a_run_reloaded_after_every_step_ends_like_one_left_alone() {
         Samples::labelled(&planted.samples, &planted.labels).unwrap(),
         folder.path().join("checkpoint"),
     );
-    for jdl in [Jdl::new(7), Jdl::new(7).order(Order::ClassByClass).pulls_per_round(2).rounds(3)] {
+    let portable = Jdl::new(7).lasso(jdl::Lasso::new(0.15).simd(jdl::SimdLevel::Portable));
+    for jdl in [portable, Jdl::new(7).order(Order::ClassByClass).pulls_per_round(2).rounds(3)] {
         let mut training = jdl.start(8, 3).unwrap();
         while !training.is_done() {
             training.save(&path).unwrap();
@@ -260,6 +261,14 @@ fn deserialising_goes_through_the_checks() {
         let mut altered = json.clone();
         *altered.pointer_mut(pointer).unwrap() = value;
         refused(serde_json::from_value::<Model<f32>>(altered).map_err(jdl::Error::other), &[words]);
+    }
+    let warm = jdl().eta(0.0).warm_start(&Model::load(version_1("model")).unwrap());
+    let mut json = serde_json::to_value(warm.start(4, 2).unwrap()).unwrap();
+    for pointer in ["/shared_atoms", "/settings/warm_start/shared_atoms"] {
+        let before = std::mem::replace(json.pointer_mut(pointer).unwrap(), 1000.into());
+        let loaded = serde_json::from_value::<Training<f32>>(json.clone());
+        refused(loaded.map_err(jdl::Error::other), &["shared"]);
+        *json.pointer_mut(pointer).unwrap() = before;
     }
     let settings = Recognition::paper();
     assert_eq!(

@@ -1,18 +1,23 @@
-//! Algorithm 1 of the paper. A pass over the samples does lines 2 and 8, and leaves statistics.
+//! Algorithm 1 of the paper, cut at each pass over the samples so that a run can stream and resume.
 //!
 //! ```text
+//!     start each Dᵢ from mini-batches of its class        start_dictionaries
 //!  1  repeat
-//!  2      code each class over its own Dᵢ
-//!  3      update each Dᵢ                                   independent_round
+//!  2      code each class over its own Dᵢ                 a pass (pass::code)
+//!  3      update each Dᵢ                                  independent_round
 //!  4  until converged, or out of rounds
 //!  5  take the atoms that are alike as D₀                 share_atoms_once_settled
 //!  6  keep the rest as D̂ᵢ, so that Dᵢ = [D₀, D̂ᵢ]
+//!     find the class means, and from them the pulls       a pass, then renew_pulls
 //!  7  repeat
-//!  8      code each class under the Fisher term (6)        renew_pulls
-//!  9      update each D̂ᵢ (8)                               update_dictionaries
+//!  8      code each class under its pull (6)              a pass, then joint_step
+//!  9      update each D̂ᵢ (8)                              update_dictionaries
 //! 10      update D₀ (9)
-//! 11  until converged, or out of rounds                    joint_step
+//!         redraw unused atoms, and renew the pulls        renew_pulls
+//! 11  until converged, or out of rounds
 //! ```
+//!
+//! The lines without a number are this crate's.
 
 use super::{OVER, Phase, Training};
 use crate::discrimination;
@@ -54,7 +59,8 @@ impl<T: Real> Training<T> {
         )?;
         self.census = classes.iter().map(|class| class.census).collect();
         if let Some(start) = &settings.warm_start {
-            (self.dictionaries, self.shared_atoms) = start.clone();
+            (self.dictionaries, self.shared_atoms) =
+                (start.dictionaries.clone(), start.shared_atoms);
             self.phase = self.first_joint_phase();
             return Ok(());
         }
@@ -82,7 +88,7 @@ impl<T: Real> Training<T> {
     fn share_atoms_once_settled(&mut self) -> Result<()> {
         let Jdl { initial_rounds, tolerance, sharing, sizes, xi, lasso, .. } = &self.settings;
         if report::verdict(&self.report.initial_rounds, *initial_rounds, *tolerance).is_some() {
-            let asked = sizes.asked().iter().copied().min().unwrap_or(1);
+            let asked = sizes.least();
             self.shared_atoms =
                 sharing::share(&mut self.dictionaries, *sharing, asked, *xi, lasso.non_negative)?;
             self.phase = self.first_joint_phase();

@@ -65,6 +65,10 @@ impl<T: Real> Training<T> {
         let started = if self.phase == Phase::Survey { 0 } else { count };
         require::equal("the number of dictionaries", self.dictionaries.len(), started)?;
         require::equal("the number of counted classes", self.census.len(), started)?;
+        require::data(
+            started > 0 || self.shared_atoms == 0,
+            "atoms are shared before there are any",
+        )?;
         for (class, dictionary) in self.dictionaries.iter().enumerate() {
             let shape = (self.dimension, self.settings.atoms_of(class, count));
             require::data(

@@ -187,10 +187,10 @@ impl<T: Real> Training<T> {
             (&self.settings, &next.report.initial_rounds, &next.report.rounds);
         let progress = match (self.phase, initial.last(), joint.last()) {
             (Phase::Survey, ..) => {
-                Some(Progress::new(Stage::Initialising, 0, settings.initial_rounds))
+                Some(Progress::new(Stage::Initializing, 0, settings.initial_rounds))
             }
             (Phase::Independent, Some(round), _) => Some(Progress::round(
-                Stage::Initialising,
+                Stage::Initializing,
                 initial.len(),
                 settings.initial_rounds,
                 round.objective(),

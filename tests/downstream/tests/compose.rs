@@ -37,8 +37,8 @@ fn recognition() -> Recognition<Windows, NearestMean> {
         .discrimination(OwnMeans)
         .rounds(5);
     Recognition::new(Windows { length: 12 }, learner)
-        .pooling(Pooling::pyramid([1]))
-        .classifier(NearestMean)
+        .pooling(|_| Pooling::pyramid([1]))
+        .classifier(|_| NearestMean)
 }
 
 #[test]

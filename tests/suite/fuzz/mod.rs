@@ -1,0 +1,31 @@
+//! Arbitrary bytes become damaged model files and extreme coding problems.
+//!
+//! Each target is a function of a byte slice, so a coverage-guided fuzzer can call it too.
+//! `JDL_FUZZ_CASES` sets how many seeded cases run here.
+
+mod choices;
+mod coders;
+#[cfg(feature = "safetensors")]
+mod loader;
+
+use proptest::prelude::*;
+
+fn cases() -> ProptestConfig {
+    let asked = std::env::var("JDL_FUZZ_CASES").map(|count| count.parse().unwrap());
+    crate::support::seeded(asked.unwrap_or(3000))
+}
+
+proptest! {
+    #![proptest_config(cases())]
+
+    #[test]
+    fn coders_answer_or_refuse_any_numbers(bytes in prop::collection::vec(any::<u8>(), 0..400)) {
+        coders::code(&bytes);
+    }
+
+    #[cfg(feature = "safetensors")]
+    #[test]
+    fn an_edited_model_works_or_is_refused(bytes in prop::collection::vec(any::<u8>(), 0..16)) {
+        loader::edit_load_and_use(&bytes);
+    }
+}
