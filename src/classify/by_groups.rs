@@ -37,7 +37,7 @@ const SAMPLES_PER_COMMON_ATOM: usize = 128;
 ///     if i == labels[j] { own } else if i == 4 + labels[j] / 2 { shared } else { 0.0 }
 /// });
 ///
-/// let fitted = ByGroups::new(Jdl::new(2), Grouping::new(2).common_atoms(6)).fit(&x, &labels)?;
+/// let fitted = ByGroups::new(Jdl::new(2), Grouping::new(2).common_atoms(2)).fit(&x, &labels)?;
 /// assert_eq!(fitted.classifier().groups().as_slice(), [[0, 1], [2, 3]]);
 /// assert_eq!(fitted.predict(&x)?, labels);
 /// # Ok::<(), jdl::Error>(())

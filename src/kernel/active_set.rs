@@ -16,6 +16,8 @@ const STALE: f64 = 0.02;
 /// Pivots are at least this many ε of Qₖₖ. An atom that depends on the support then takes a long
 /// step along the null direction, which swaps it in, and needs no case of its own.
 const PIVOT_FLOOR: f64 = 16.0;
+/// A code is lost once rounding in its residual passes this share of ‖b‖∞.
+const NOISE: f64 = 0.01;
 /// Passes that fail to improve anything before the solver accepts that rounding has won.
 const PATIENCE: usize = 4;
 
@@ -66,6 +68,8 @@ struct Solver<'a, T, S> {
     goal: LassoGoal<T>,
     /// −1 where codes may be negative, else 0, so that max(r, mirror·r) is the pull on an atom.
     mirror: T,
+    /// The least pivot, over Qₖₖ.
+    pivot_floor: T,
     residual: Vec<Pack<T>>,
     shortlist: Shortlist<T>,
     basis: Basis<T>,
@@ -91,6 +95,7 @@ impl<'a, T: Float, S: Lanes<T>> Solver<'a, T, S> {
             gram,
             goal,
             mirror: if goal.non_negative { T::ZERO } else { -T::ONE },
+            pivot_floor: T::ZERO,
             residual: vec![zero; gram.matrix.height()],
             shortlist: Shortlist {
                 atoms: [0; LANES],
@@ -113,16 +118,46 @@ impl<'a, T: Float, S: Lanes<T>> Solver<'a, T, S> {
     #[inline(always)]
     fn solve(&mut self, linear: &[Pack<T>]) -> (f64, usize) {
         let simd = self.simd;
-        self.clear();
         let mut scale = simd.zero();
         for b in linear {
             scale = simd.max(scale, simd.abs(simd.load(b)));
         }
         let scale = simd.largest(scale);
-        if scale == T::ZERO {
-            return (0.0, 0);
+        let mut steps = 0;
+        // Among nearly dependent atoms, rounding can hide a pivot, and the step then overshoots
+        // without bound. A higher floor shortens the steps, and the last one can't overshoot.
+        for floor in [T::of(PIVOT_FLOOR) * T::EPSILON, T::EPSILON.sqrt(), T::ONE] {
+            self.clear();
+            if scale == T::ZERO {
+                return (0.0, 0);
+            }
+            self.pivot_floor = floor;
+            let (violation, taken) = self.descend(linear, scale);
+            steps += taken;
+            // The zero code violates by at most `scale`.
+            let is_useful = violation <= scale || taken >= self.goal.max_steps;
+            if is_useful && self.noise() <= T::of(NOISE) * scale {
+                return ((violation / scale).wide(), steps);
+            }
         }
-        let slack = self.goal.tolerance * scale;
+        (f64::INFINITY, steps)
+    }
+
+    /// About how much rounding the code puts into the residual. It is NaN if the code holds one,
+    /// which the maxima in SIMD would pass over.
+    #[inline(always)]
+    fn noise(&self) -> T {
+        let mut noise = T::ZERO;
+        for (&atom, &value) in self.support.iter().zip(flat(&self.code)) {
+            noise += T::EPSILON * value.abs() * flat(&self.gram.diagonal)[atom as usize];
+        }
+        noise
+    }
+
+    /// Runs until the code is optimal or no longer improves. Returns its violation and the steps.
+    #[inline(always)]
+    fn descend(&mut self, linear: &[Pack<T>], scale: T) -> (T, usize) {
+        let (simd, slack) = (self.simd, self.goal.tolerance * scale);
         let (mut steps, mut stalls, mut last_drift) = (0, 0, T::INFINITY);
         loop {
             let code = Combination {
@@ -134,7 +169,7 @@ impl<'a, T: Float, S: Lanes<T>> Solver<'a, T, S> {
             let drift = self.measure_drift();
             let violation = drift.max(simd.largest(leaders.score) - self.goal.threshold);
             if violation <= slack || steps >= self.goal.max_steps || stalls > PATIENCE {
-                return ((violation / scale).wide(), steps);
+                return (violation, steps);
             }
             let drifted = drift > slack;
             if drifted && drift + drift > last_drift {
@@ -201,7 +236,7 @@ impl<'a, T: Float, S: Lanes<T>> Solver<'a, T, S> {
         }
         let diagonal = self.gather(&self.gram.diagonal);
         let explained = self.basis.set_effects(simd, &self.cross[..self.support.len()]);
-        let floor = simd.mul(diagonal, simd.splat(T::of(PIVOT_FLOOR) * T::EPSILON));
+        let floor = simd.mul(diagonal, simd.splat(self.pivot_floor));
         // A zero atom, or padding, has nothing to gain.
         self.shortlist.floor =
             simd.store(simd.if_greater(floor, simd.zero(), floor, simd.splat(T::INFINITY)));
