@@ -7,7 +7,17 @@ use crate::kernel::{SparseColumns, dense};
 use crate::real::Real;
 use crate::require;
 
-/// A sparse matrix A of `atoms` × `len`, with one code in each column. Its values are finite.
+/// Costs and statistics square the values and sum them, which must stay within `f64`.
+const LARGEST_VALUE: f64 = 1e120;
+
+/// False of NaN, and of `f32`'s infinity, to which the limit rounds.
+#[inline]
+fn in_range<T: Real>(value: T) -> bool {
+    value.abs() < T::of(LARGEST_VALUE)
+}
+
+/// A sparse matrix A of `atoms` × `len`, with one code in each column. Its values are finite, and
+/// below 10¹²⁰ in size.
 ///
 /// ```
 /// let mut codes = jdl::Codes::new(4);
@@ -30,7 +40,7 @@ impl<T: Real> Codes<T> {
     }
 
     pub(crate) fn from_kernel(atoms: usize, columns: SparseColumns<T>) -> Result<Self> {
-        if require::all_finite(&columns.values) {
+        if columns.values.iter().fold(true, |all, &value| all & in_range(value)) {
             Ok(Self { atoms, columns })
         } else {
             Err(Error::Overflow("a code"))
@@ -40,7 +50,7 @@ impl<T: Real> Codes<T> {
     /// The non-zeros of a dense matrix of `atoms` × `len`.
     ///
     /// # Errors
-    /// If a value is not finite.
+    /// If a value is not finite, or reaches 10¹²⁰ in size.
     pub fn from_dense<'a>(codes: impl Into<DMatrixView<'a, T>>) -> Result<Self> {
         let codes = codes.into();
         let mut sparse = Self::new(codes.nrows());
@@ -53,7 +63,8 @@ impl<T: Real> Codes<T> {
     /// Adds a code from (atom, value) pairs in any order. Zeros are left out.
     ///
     /// # Errors
-    /// If an atom is out of range or comes twice, or a value is not finite. Nothing is added then.
+    /// If an atom is out of range or comes twice, or a value is not finite or reaches 10¹²⁰ in
+    /// size. Nothing is added then.
     pub fn push(&mut self, entries: impl IntoIterator<Item = (usize, T)>) -> Result<()> {
         let mut entries: Vec<_> = entries.into_iter().filter(|entry| entry.1 != T::ZERO).collect();
         entries.sort_unstable_by_key(|entry| entry.0);
@@ -65,8 +76,8 @@ impl<T: Real> Codes<T> {
                 format_args!("code {code} names atom {atom} twice"),
             )?;
             require::data(
-                value.is_finite(),
-                format_args!("code {code} holds {value} for atom {atom}"),
+                in_range(value),
+                format_args!("code {code} holds {:e} for atom {atom}", value.wide()),
             )?;
         }
         self.columns.rows.extend(entries.iter().map(|entry| entry.0 as u32));

@@ -111,6 +111,7 @@ fn classify_reads_tables_as_people_save_them() {
         (format!("{clean}a,1,2\n"), ["line 21", "3 cells"]),
         (format!("{clean}a,1,NaN,3\n"), ["line 21", "\"NaN\""]),
         (format!("{clean}a,1,\"1,234\",3\n"), ["line 21", "thousands"]),
+        (format!("{clean}Total,99,45,60\n"), ["line 21", "totals"]),
         (format!("a,NA,NA,NA\n{clean}"), ["line 1", "no numbers"]),
         ("a;1,234;5\nb;6;7\n".into(), ["line 1", "decimals or thousands"]),
         (String::new(), ["table.csv", "no row"]),
@@ -118,8 +119,8 @@ fn classify_reads_tables_as_people_save_them() {
         write(&variant);
         fails(folder.path(), line, &words);
     }
-    write(&format!("{clean}Total,90,45,60\n"));
-    assert!(String::from_utf8(run(folder.path(), line).stderr).unwrap().contains("\"Total\""));
+    write(&format!("{clean}A,1,2,3\n"));
+    assert!(String::from_utf8(run(folder.path(), line).stderr).unwrap().contains("\"A\""));
     write(&clean);
     fs::write(folder.path().join("test.csv"), "c,1,2,3\n").unwrap();
     fails(folder.path(), "classify table.csv --test test.csv", &["\"c\"", "never seen"]);

@@ -66,6 +66,7 @@ impl Table {
         let (mut values, mut labels, mut marks) =
             (Vec::new(), Vec::<String>::new(), Marks::default());
         let (mut headers, mut first) = (Vec::new(), None);
+        let mut last_line = 0;
         for row in delimited::rows(text, numeric) {
             let Row { line, mut cells } = row?;
             if first.is_none() && cells[1..].iter().all(|cell| number(cell).is_none()) {
@@ -85,11 +86,12 @@ impl Table {
             for (cell, column) in cells[1..].iter().zip(2..) {
                 let value = number(cell).filter(|value| value.is_finite());
                 values.push(value.ok_or_else(|| {
-                    format!("line {line}, column {column}: {cell:?} is not a finite number")
+                    format!("line {line}, column {column}: {cell:?} is not a finite number; a row is a label and then only numbers")
                 })?);
                 marks.note(cell, line);
             }
             labels.push(cells.swap_remove(0));
+            last_line = line;
         }
         marks.require_clear()?;
         let dimension = first
@@ -106,7 +108,24 @@ impl Table {
             labels.remove(0);
             values.drain(..dimension);
         }
-        Ok(Self { samples: DMatrix::from_vec(dimension, labels.len(), values), labels })
+        let table = Self { samples: DMatrix::from_vec(dimension, labels.len(), values), labels };
+        if table.ends_in_totals() {
+            Err(format!("line {last_line} holds the totals of the rows above it; remove it"))?;
+        }
+        Ok(table)
+    }
+
+    /// Whether the last row has a label of its own, and the sums of the rows above.
+    fn ends_in_totals(&self) -> bool {
+        let above = self.labels.len() - 1;
+        let adds_up = |column: usize| {
+            let values = self.samples.row(column).map(f64::from);
+            let parts = values.columns(0, above);
+            (parts.sum() - values[above]).abs() <= 1e-4 * parts.abs().sum()
+        };
+        above > 2
+            && !self.labels[..above].contains(&self.labels[above])
+            && (0..self.samples.nrows()).all(adds_up)
     }
 
     pub fn select(&self, places: &[usize]) -> Self {

@@ -10,7 +10,7 @@ use super::{ActiveSet, CoderSlot, SparseCoder};
 use crate::cache::Local;
 use crate::codes::Codes;
 use crate::dictionary::Dictionary;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::SimdLevel;
 use crate::matrix;
 use crate::real::Real;
@@ -167,7 +167,7 @@ impl<T: Real> Encoder<T> {
     /// ‖x − Da‖² + λ‖a‖₁ + ρ‖a‖² for each signal and its code.
     ///
     /// # Errors
-    /// If the shapes disagree or a value is not finite.
+    /// If the shapes disagree, a value is not finite, or a cost overflows.
     pub fn costs<'a>(
         &self,
         signals: impl Into<DMatrixView<'a, T>>,
@@ -182,7 +182,7 @@ impl<T: Real> Encoder<T> {
             *cost +=
                 self.lambda * code.l1_norm() + self.ridge * matrix::squared_norm(code.values());
         }
-        Ok(costs)
+        if require::all_finite(&costs) { Ok(costs) } else { Err(Error::Overflow("a cost")) }
     }
 
     /// The dictionary.

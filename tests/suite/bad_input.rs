@@ -161,7 +161,20 @@ fn a_bad_code_is_not_added() {
     let mut codes = Codes::new(3);
     refused(codes.push([(0, 1.0), (3, 1.0)]), &["atom is 3", "below 3"]);
     refused(codes.push([(1, 1.0), (1, 2.0)]), &["atom 1 twice"]);
+    refused(codes.push([(2, 1e200)]), &["1e200", "atom 2"]);
     assert_eq!(codes, Codes::new(3));
+}
+
+#[test]
+fn a_code_or_cost_too_large_to_square_is_an_error() {
+    let tiny = Dictionary::new(DMatrix::from_element(1, 1, 1e-146)).unwrap();
+    let signal = DMatrix::from_element(1, 1, 1e14);
+    refused(Lasso::new(0.0).prepare(&tiny).unwrap().encode(&signal), &["a code overflowed"]);
+
+    let long = Dictionary::new(DMatrix::from_element(1, 2, 1e14f32)).unwrap();
+    let codes = Codes::from_dense(&DMatrix::from_vec(2, 1, vec![1e30, -1e30])).unwrap();
+    let costs = Lasso::new(0.1).prepare(&long).unwrap().costs(&DMatrix::zeros(1, 1), &codes);
+    refused(costs, &["a cost overflowed"]);
 }
 
 for_both_floats!(
