@@ -30,14 +30,16 @@ const SAMPLES_PER_COMMON_ATOM: usize = 128;
 /// use jdl::classify::{ByGroups, ClassifierTrainer};
 /// use jdl::{Jdl, group::Grouping, nalgebra::DMatrix};
 ///
-/// // Each class mixes an axis of its own with one that it shares: 0 with 1, and 2 with 3.
-/// let labels = [0, 1, 2, 3].repeat(10);
-/// let x = DMatrix::from_fn(6, 40, |i, j| {
-///     let (own, shared) = (0.3 + 0.1 * (j / 4) as f64).sin_cos();
-///     if i == labels[j] { own } else if i == 4 + labels[j] / 2 { shared } else { 0.0 }
+/// // Each class has an axis of its own, and varies in eight that it shares: 0 with 1, and 2 with 3.
+/// let labels = [0, 1, 2, 3].repeat(30);
+/// let mut x = DMatrix::from_fn(20, 120, |i, j| match i {
+///     0..4 if i == labels[j] => 1.0,
+///     4.. if (i - 4) / 8 == labels[j] / 2 => 1.0 + ((i * j) as f64).sin(),
+///     _ => 0.0,
 /// });
+/// jdl::normalize_columns(&mut x);
 ///
-/// let fitted = ByGroups::new(Jdl::new(2), Grouping::new(2).common_atoms(2)).fit(&x, &labels)?;
+/// let fitted = ByGroups::new(Jdl::new(8), Grouping::new(2).common_atoms(12)).fit(&x, &labels)?;
 /// assert_eq!(fitted.classifier().groups().as_slice(), [[0, 1], [2, 3]]);
 /// assert_eq!(fitted.predict(&x)?, labels);
 /// # Ok::<(), jdl::Error>(())
