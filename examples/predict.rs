@@ -5,7 +5,7 @@
 #[path = "common/cli.rs"]
 mod cli;
 
-use std::io::Write;
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -16,6 +16,7 @@ use jdl::classify::{DksvdModel, FddlModel, PreprocessModel, SvmModel};
 use jdl::features::{Decoder, DenseSift, Image};
 use jdl::recognition::GroupedRecognizer;
 use jdl::store::{Loader, Stored};
+use serde::de::DeserializeOwned;
 
 /// Prints one line for each image: its path, a tab, and its label.
 #[derive(Parser)]
@@ -43,12 +44,26 @@ fn main() -> ExitCode {
     })
 }
 
-fn label_images<M: Stored>(args: &Args, predict: fn(&M, &Image) -> jdl::Result<String>) -> Outcome {
-    let model = M::load(&args.model)?;
+/// One bad file doesn't keep the others from their labels.
+fn label_images<M: Stored + DeserializeOwned>(
+    args: &Args,
+    predict: fn(&M, &Image) -> jdl::Result<String>,
+) -> Outcome {
+    let (model, mut failures) = (M::load(&args.model)?, Vec::new());
+    let label = |path: &PathBuf| -> Outcome<String> {
+        let image = Decoder::default().open(path)?;
+        Ok(predict(&model, &image).map_err(|error| format!("{}: {error}", path.display()))?)
+    };
     for path in &args.images {
-        let label = predict(&model, &Decoder::default().open(path)?)
-            .map_err(|error| format!("{}: {error}", path.display()))?;
-        writeln!(std::io::stdout(), "{}\t{}", one_line(&path.to_string_lossy()), one_line(&label))?;
+        match label(path) {
+            Ok(label) => {
+                writeln!(stdout(), "{}\t{}", one_line(&path.to_string_lossy()), one_line(&label))?
+            }
+            Err(error) => failures.push(error.to_string()),
+        }
+    }
+    if !failures.is_empty() {
+        Err(failures.join("; "))?;
     }
     Ok(())
 }

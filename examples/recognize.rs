@@ -13,6 +13,7 @@ mod photos;
 #[path = "common/systems.rs"]
 mod systems;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -48,6 +49,9 @@ struct Args {
     /// Store the recognizer, for the predict example
     #[arg(long, value_name = "MODEL")]
     save: Option<PathBuf>,
+    /// Train on every image, and score none
+    #[arg(long, requires = "save", conflicts_with_all = ["split", "json"])]
+    no_test: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -64,7 +68,9 @@ fn run(args: &Args) -> Outcome {
     let started = Instant::now();
     let (train, test, skipped) = match &args.split {
         Some(file) => Photos::in_split(&args.folder, file, args.score)
-            .map(|(train, test)| (train, test, 0))?,
+            .map(|(train, test)| (train, test, Vec::new()))?,
+        None if args.no_test => Photos::in_folder(&args.folder)
+            .map(|(all, skipped)| (all, Photos::default(), skipped))?,
         None => {
             let (all, skipped) = Photos::in_folder(&args.folder)?;
             let split = Split::every_nth(&all.labels, 5)?;
@@ -95,10 +101,12 @@ fn run(args: &Args) -> Outcome {
             }),
         _ => job.flat(&recognition, |_| None),
     }?;
-    if skipped > 0 {
-        eprintln!("skipped {skipped} entries that are not images in a class's folder");
+    photos::warn_of_skipped(&skipped);
+    if !args.json {
+        let (trained, scored) = (job.train.paths.len(), job.test.paths.len());
+        writeln!(std::io::stdout(), "trained on {trained} images, and scored on {scored}")?;
     }
-    results.print(started.elapsed().as_secs_f64(), args.json)
+    results.map_or(Ok(()), |results| results.print(started.elapsed().as_secs_f64(), args.json))
 }
 
 struct Job<'a> {
@@ -113,7 +121,7 @@ impl Job<'_> {
         &self,
         recognition: &Recognition<DenseSift, C>,
         own_fit: impl Fn(&C::Model) -> Option<Fit>,
-    ) -> Outcome<Results> {
+    ) -> Outcome<Option<Results>> {
         let fitted = self
             .train
             .read(|load| recognition.fit_with(&self.train.labels, load, progress_bar()))?;
@@ -122,7 +130,7 @@ impl Job<'_> {
         self.finish(&fitted, fit, |count, load| fitted.predict_with(count, load, progress_bar()))
     }
 
-    fn grouped(&self, recognition: &GroupedRecognition) -> Outcome<Results> {
+    fn grouped(&self, recognition: &GroupedRecognition) -> Outcome<Option<Results>> {
         let fitted = self
             .train
             .read(|load| recognition.fit_with(&self.train.labels, load, progress_bar()))?;
@@ -138,16 +146,19 @@ impl Job<'_> {
         model: &impl Stored,
         fit: Fit,
         predict: impl FnOnce(usize, Load<'_>) -> jdl::Result<Vec<String>>,
-    ) -> Outcome<Results> {
+    ) -> Outcome<Option<Results>> {
         if let Some(path) = self.save {
             model.save(path)?;
         }
+        if self.test.paths.is_empty() {
+            return Ok(None);
+        }
         let (truth, started) = (&self.test.labels, Instant::now());
         let predicted = self.test.read(|load| predict(truth.len(), load))?;
-        Ok(Results {
+        Ok(Some(Results {
             predict_seconds: started.elapsed().as_secs_f64(),
             confusion: Confusion::new(&Labels::new(&self.train.labels), truth, &predicted)?,
             fit,
-        })
+        }))
     }
 }

@@ -102,7 +102,7 @@ pub enum Error {
     },
     /// A stored model used a caller's own part, which has not been handed back.
     #[error(
-        "this was stored with a {role} of the caller's own ({name}), which must be handed back"
+        "this was stored with a {role} of the caller's own ({name}), which must be handed back in `store::Parts`"
     )]
     #[non_exhaustive]
     MissingPart {

@@ -26,6 +26,10 @@ fn printed(folder: &Path, line: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+fn warnings(folder: &Path, line: &str) -> String {
+    String::from_utf8(run(folder, line).stderr).unwrap()
+}
+
 /// The JSON that a run prints, without its time.
 #[track_caller]
 fn result(folder: &Path, line: &str) -> Value {
@@ -51,7 +55,7 @@ fn fails(folder: &Path, line: &str, words: &[&str]) {
 #[test]
 fn the_teaching_examples_run() {
     let folder = tempfile::tempdir().unwrap();
-    for example in ["quickstart", "custom_coder", "custom_term", "atoms"] {
+    for example in ["quickstart", "embeddings", "custom_coder", "custom_term", "atoms"] {
         assert!(!printed(folder.path(), example).is_empty());
     }
     let decibels: Vec<f64> =
@@ -81,6 +85,7 @@ fn classify_learns_the_digits_by_every_method() {
             "{flags}"
         );
     }
+    assert!(warnings(here, "classify --lambda 2 --atoms 2").contains("every code is zero"));
     fails(here, "classify --lambda -1", &["lambda is -1"]);
     assert_eq!(run(here, "classify --method none").status.code(), Some(2));
 }
@@ -120,7 +125,7 @@ fn classify_reads_tables_as_people_save_them() {
         fails(folder.path(), line, &words);
     }
     write(&format!("{clean}A,1,2,3\n"));
-    assert!(String::from_utf8(run(folder.path(), line).stderr).unwrap().contains("\"A\""));
+    assert!(warnings(folder.path(), line).contains("\"A\""));
     write(&clean);
     fs::write(folder.path().join("test.csv"), "c,1,2,3\n").unwrap();
     fails(folder.path(), "classify table.csv --test test.csv", &["\"c\"", "never seen"]);
@@ -153,11 +158,16 @@ fn recognize_stores_what_predict_uses() {
     for litter in [".DS_Store", "upright/Thumbs.db", "upright/._0.JPG"] {
         fs::write(folder.join("photos").join(litter), "litter").unwrap();
     }
-    assert!(
-        String::from_utf8(run(folder, "recognize photos --atoms 4").stderr)
-            .unwrap()
-            .contains("skipped 3")
+    fs::create_dir(folder.join("photos/upright/a trip")).unwrap();
+    let skipped = warnings(folder, "recognize photos --atoms 4");
+    assert!(skipped.contains("skipped 4") && skipped.contains("a trip"), "{skipped}");
+    assert_eq!(
+        printed(folder, "recognize photos --atoms 4 --save model --no-test"),
+        "trained on 10 images, and scored on 0\n"
     );
+    let line = "predict model photos/upright/Thumbs.db photos/upright/4.JPG absent";
+    fails(folder, line, &["Thumbs.db", "absent"]);
+    assert_eq!(run(folder, line).stdout, b"photos/upright/4.JPG\tupright\n");
     for method in ["jdl", "imdl", "scspm", "dksvd --non-zeros 2", "fddl", "jdl --largest-group 2"] {
         assert_eq!(
             result(
@@ -180,6 +190,9 @@ fn recognize_stores_what_predict_uses() {
         &["0.JPG", "not a model file"],
     );
     fails(folder, "recognize photos --save absent/model", &["absent/model"]);
+    fs::write(folder.join("photos/upright/5.HEIC"), b"\0\0\0\x18ftypheic").unwrap();
+    fails(folder, "recognize photos", &["5.HEIC", "not a JPEG or PNG"]);
+    fs::remove_file(folder.join("photos/upright/5.HEIC")).unwrap();
     fs::write(folder.join("photos/upright/1.JPG"), "not a picture").unwrap();
     fails(folder, "recognize photos", &["upright/1.JPG"]);
     image::GrayImage::new(3000, 10)
@@ -252,10 +265,6 @@ fn encode_writes_the_closed_form_for_orthonormal_atoms() {
     let bytes = fs::read(folder.join("codes")).unwrap();
     let codes = SafeTensors::deserialize(&bytes).unwrap().tensor("codes").unwrap();
     assert_eq!((codes.shape(), codes.data()), (&[1, 2][..], bytemuck::cast_slice(&[1.5f64, 0.0])));
-    assert!(
-        String::from_utf8(run(folder, "encode problem --lambda 9").stderr)
-            .unwrap()
-            .contains("below 4.0")
-    );
+    assert!(warnings(folder, "encode problem --lambda 9").contains("below 4.0"));
     fails(folder, "encode codes --lambda 1", &["codes", "dictionary"]);
 }

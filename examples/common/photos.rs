@@ -51,17 +51,27 @@ fn name(path: &Path) -> String {
 }
 
 fn is_litter(path: &Path) -> bool {
-    name(path).starts_with('.') || name(path) == "__MACOSX"
+    name(path).starts_with('.') || ["__MACOSX", "@eaDir"].contains(&name(path).as_str())
 }
 
 /// A file that is named like an image counts as one, so that a damaged one is reported, not skipped.
 fn is_photo(path: &Path) -> Outcome<bool> {
     let named_so = path.extension().is_some_and(|end| {
-        ["jpg", "jpeg", "png"].iter().any(|known| end.eq_ignore_ascii_case(known))
+        ["jpg", "jpeg", "png", "heic", "heif"].iter().any(|known| end.eq_ignore_ascii_case(known))
     });
     Ok(!is_litter(path)
         && !path.is_dir()
         && (named_so || path.is_file() && Decoder::is_image(path)?))
+}
+
+/// Counts the skipped entries, and names the folders among them, as those may hold photographs.
+pub fn warn_of_skipped(skipped: &[PathBuf]) {
+    if !skipped.is_empty() {
+        eprintln!("skipped {} entries that are not images in a class's folder", skipped.len());
+    }
+    for folder in skipped.iter().filter(|path| path.is_dir() && !is_litter(path)) {
+        eprintln!("warning: nothing in {folder:?} is used, as it is a folder within a class");
+    }
 }
 
 impl Photos {
@@ -71,12 +81,12 @@ impl Photos {
         self.boxes.push(part);
     }
 
-    /// The images in each sub-folder, sorted by name, and the number of other entries.
-    pub fn in_folder(folder: &Path) -> Outcome<(Self, usize)> {
-        let (mut photos, mut skipped) = (Self::default(), 0);
+    /// The images in each sub-folder, sorted by name, and the other entries.
+    pub fn in_folder(folder: &Path) -> Outcome<(Self, Vec<PathBuf>)> {
+        let (mut photos, mut skipped) = (Self::default(), Vec::new());
         for class in entries(folder)? {
             if !class.is_dir() || is_litter(&class) {
-                skipped += 1;
+                skipped.push(class);
                 continue;
             }
             let before = photos.paths.len();
@@ -84,11 +94,14 @@ impl Photos {
                 if is_photo(&path)? {
                     photos.push(path, name(&class), None);
                 } else {
-                    skipped += 1;
+                    skipped.push(path);
                 }
             }
             if photos.paths.len() == before {
-                Err(format!("{}: this class has no images", class.display()))?;
+                Err(format!(
+                    "{}: this class has no images; they must lie directly in its folder",
+                    class.display()
+                ))?;
             }
         }
         if photos.paths.is_empty() {

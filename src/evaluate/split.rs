@@ -36,7 +36,12 @@ fn members<L: Label>(labels: &[L]) -> Vec<Vec<usize>> {
 
 impl Split {
     fn holding_out(mut test: Vec<usize>, len: usize) -> Result<Self> {
-        require::data(!test.is_empty(), "no class has enough samples to hold one out for testing")?;
+        require::data(
+            !test.is_empty(),
+            format_args!(
+                "of the {len} samples, too few have the same label to hold one out for testing"
+            ),
+        )?;
         test.sort_unstable();
         Ok(Self {
             train: (0..len).filter(|place| test.binary_search(place).is_err()).collect(),
@@ -118,7 +123,11 @@ impl Split {
         labels: &[L],
     ) -> Result<Confusion<L>> {
         let features = features.into();
-        require::equal("the number of labels", labels.len(), features.ncols())?;
+        require::equal(
+            "the number of labels (one for each column)",
+            labels.len(),
+            features.ncols(),
+        )?;
         self.train
             .iter()
             .chain(&self.test)

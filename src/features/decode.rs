@@ -56,12 +56,16 @@ impl Decoder {
         self.read(Cursor::new(bytes))
     }
 
-    /// Whether a file begins like an image of any common format, even one that can't be decoded here.
+    /// Whether this is a file that begins like a JPEG or PNG, or like a GIF, TIFF, WebP or other
+    /// well-known image that can't be decoded here. HEIC is not recognised.
     ///
     /// # Errors
     /// If it can't be read.
     pub fn is_image(path: impl AsRef<Path>) -> Result<bool> {
         let path = path.as_ref();
+        if path.is_dir() {
+            return Ok(false);
+        }
         let reader = File::open(path)
             .and_then(|file| ImageReader::new(BufReader::new(file)).with_guessed_format());
         Ok(reader.map_err(|error| Error::from(error).in_file(path))?.format().is_some())

@@ -180,13 +180,13 @@ impl<L: Label, E: FeatureExtractor, C: Classifier<E::Scalar>> GroupedRecognizer<
     /// As [`Recognizer::predict`].
     pub fn predict(&self, input: &E::Input) -> Result<L> {
         let descriptors = inputs::describe(self.router.pooler.extractor(), input)?;
-        let scores = self.router.scores(&descriptors)?;
+        let scores = self.router.scores_of(&descriptors)?;
         require::equal("the number of grouped classes", self.groups.classes(), scores.len())?;
         require::at_least("visits", self.visits, 1)?;
         let nominate = |group: usize| {
             let classes = &self.groups.as_slice()[group];
             let expert = self.expert(group);
-            let scores = expert.map_or(Ok(vec![0.0]), |expert| expert.scores(&descriptors))?;
+            let scores = expert.map_or(Ok(vec![0.0]), |expert| expert.scores_of(&descriptors))?;
             require::equal("the number of classes in a group", classes.len(), scores.len())?;
             Ok(classes[matrix::argmax(scores)])
         };

@@ -12,7 +12,28 @@ use crate::labels::Label;
 use crate::matrix;
 use crate::progress::Progress;
 
-/// Labels inputs. [`Recognition::fit`](super::Recognition::fit) makes one, and has an example.
+/// Labels inputs. [`Recognition::fit`](super::Recognition::fit) makes one.
+///
+/// With the `image` and `safetensors` features:
+///
+/// ```no_run
+/// # #[cfg(all(feature = "image", feature = "safetensors"))] {
+/// use jdl::{Recognition, Recognizer, features::Decoder, store::Stored};
+///
+/// let paths = ["daisy/1.jpg", "daisy/2.jpg", "tulip/1.jpg", "tulip/2.jpg"];
+/// let labels = ["daisy", "daisy", "tulip", "tulip"];
+/// let decoder = Decoder::default();
+///
+/// // Photographs are read as they are needed, so they need not fit in memory.
+/// let load = |index: usize| decoder.open(paths[index]);
+/// let go_on = |_: &jdl::Progress| std::ops::ControlFlow::Continue(());
+/// Recognition::colour().fit_with(&labels, load, go_on)?.save("flowers.safetensors")?;
+///
+/// let recognizer: Recognizer = Recognizer::load("flowers.safetensors")?;
+/// println!("{}", recognizer.predict(&decoder.open("new.jpg")?)?);
+/// # }
+/// # Ok::<(), jdl::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(
     feature = "serde",
@@ -48,12 +69,18 @@ impl<L: Label, E: FeatureExtractor, C: Classifier<E::Scalar>> Recognizer<L, E, C
     /// # Errors
     /// As [`Pooler::features`], or if the classifier fails.
     pub fn predict(&self, input: &E::Input) -> Result<L> {
-        let scores = self.scores(&inputs::describe(&self.pooler.extractor, input)?)?;
-        Ok(self.classifier.labels.as_slice()[matrix::argmax(scores)].clone())
+        Ok(self.classifier.labels.as_slice()[matrix::argmax(self.scores(input)?)].clone())
     }
 
-    /// One score for each class.
-    pub(super) fn scores(&self, descriptors: &Descriptors<E::Scalar>) -> Result<Vec<f64>> {
+    /// One input's score for each of the [labels](Labelled::labels). The highest wins.
+    ///
+    /// # Errors
+    /// As [`Recognizer::predict`].
+    pub fn scores(&self, input: &E::Input) -> Result<Vec<f64>> {
+        self.scores_of(&inputs::describe(&self.pooler.extractor, input)?)
+    }
+
+    pub(super) fn scores_of(&self, descriptors: &Descriptors<E::Scalar>) -> Result<Vec<f64>> {
         let features = self.pooler.pool(descriptors)?;
         Ok(self.classifier.scores(matrix::columns(&features, features.len())?)?.data.into())
     }

@@ -147,7 +147,11 @@ impl Loader {
     /// # Errors
     /// If the file can't be read; is too large, cut short or altered; is of a newer format, another
     /// kind or the other float type; or needs a part that is not given. The error names the file.
-    pub fn load<M: Stored>(&self, path: impl AsRef<Path>, parts: &Parts<M::Scalar>) -> Result<M> {
+    pub fn load<M: Stored + serde::de::DeserializeOwned>(
+        &self,
+        path: impl AsRef<Path>,
+        parts: &Parts<M::Scalar>,
+    ) -> Result<M> {
         let decode = |Contents { kind, json, mut tensors }| {
             if kind != M::kind() {
                 return Err(Error::format(format!(

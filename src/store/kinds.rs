@@ -71,7 +71,7 @@ impl<T: Real, C: Stored<Scalar = T>> Stored for PreprocessModel<T, C> {
     }
 }
 
-impl<L: Label + Serialize + DeserializeOwned, C: Stored> Stored for Labelled<L, C> {
+impl<L: Label + Serialize, C: Stored> Stored for Labelled<L, C> {
     type Scalar = C::Scalar;
 
     fn kind() -> String {
@@ -97,7 +97,7 @@ impl<E: FeatureExtractor + Serialize + DeserializeOwned> Stored for Pooler<E> {
 
 impl<L, E, C> Stored for Recognizer<L, E, C>
 where
-    L: Label + Serialize + DeserializeOwned,
+    L: Label + Serialize,
     E: FeatureExtractor + Serialize + DeserializeOwned,
     C: Stored<Scalar = E::Scalar>,
 {
@@ -115,7 +115,7 @@ where
 
 impl<L, E, C> Stored for GroupedRecognizer<L, E, C>
 where
-    L: Label + Serialize + DeserializeOwned,
+    L: Label + Serialize,
     E: FeatureExtractor + Serialize + DeserializeOwned,
     C: Stored<Scalar = E::Scalar>,
 {

@@ -5,7 +5,7 @@
 //! that carry a version and a checksum, and whose matrices NumPy can read.
 //!
 //! A caller's own extractor or classifier is stored whole, through its own serde implementations. A
-//! caller's own coder, updater or term is stored by name, and handed back through [`Parts`].
+//! caller's own coder, updater or term is only noted, and is handed back through [`Parts`].
 
 #[cfg(feature = "safetensors")]
 mod file;
@@ -20,7 +20,6 @@ use std::sync::Arc;
 #[cfg(feature = "safetensors")]
 pub use file::Loader;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::coder::SparseCoder;
 use crate::discrimination::Discrimination;
@@ -30,6 +29,15 @@ use crate::updater::DictionaryUpdater;
 
 /// A fitted model or a checkpoint. A classifier of one's own needs only a [`kind`](Stored::kind)
 /// to be stored inside a [`Recognizer`](crate::Recognizer).
+///
+/// A file is loaded as the type that was saved, except that `&str` labels come back as `String`:
+///
+/// | fitted by | load it as |
+/// | --- | --- |
+/// | `Jdl` | `Model<f32>` |
+/// | `Svm`, `ByCodes`, `ByGroups`, `Dksvd`, `Fddl` | `Labelled<String, SvmModel<f32>>`, and likewise |
+/// | `Preprocess` around `ByCodes` | `Labelled<String, PreprocessModel<f32, ByCodesModel<f32>>>` |
+/// | a preset of `Recognition` | `Recognizer` |
 ///
 /// ```
 /// # #[cfg(feature = "safetensors")] {
@@ -45,7 +53,7 @@ use crate::updater::DictionaryUpdater;
 /// # }
 /// # Ok::<(), jdl::Error>(())
 /// ```
-pub trait Stored: Serialize + DeserializeOwned {
+pub trait Stored: Serialize + Sized {
     /// The float type of its parts.
     type Scalar: Real;
 
@@ -74,12 +82,18 @@ pub trait Stored: Serialize + DeserializeOwned {
     /// # Errors
     /// As [`Loader::load`].
     #[cfg(feature = "safetensors")]
-    fn load(path: impl AsRef<Path>) -> Result<Self> {
+    fn load(path: impl AsRef<Path>) -> Result<Self>
+    where
+        Self: serde::de::DeserializeOwned,
+    {
         Loader::default().load(path, &Parts::default())
     }
 }
 
-/// The caller's own parts, for a stored model that used them.
+/// The caller's own parts, for a stored model that used them. `Loader::load` takes them.
+///
+/// A file holds neither such a part's settings nor a name that is sure to last, so any part is
+/// accepted. The model predicts as before only if it gets an equal one.
 ///
 /// ```
 /// use jdl::{coder::Twist, store::Parts};

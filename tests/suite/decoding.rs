@@ -85,3 +85,8 @@ fn a_huge_header_is_refused_before_decoding() {
     refused(Decoder::default().decode(&bytes), &["65535 × 65535", "120000000", "max_pixels"]);
     refused(Decoder::default().max_pixels(6143).decode(&png(ramp())), &["96 × 64", "6143"]);
 }
+
+#[test]
+fn a_folder_is_no_image() {
+    assert!(!Decoder::is_image(tempfile::tempdir().unwrap()).unwrap());
+}

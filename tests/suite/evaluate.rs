@@ -61,7 +61,7 @@ fn splits_vary_with_the_seed_and_keep_a_lone_sample_for_training() {
             .chain([&Split::random(&labels, 0.9, 0).unwrap()])
             .all(|split| split.train.contains(&40))
     );
-    refused(Split::every_nth(&[0, 1, 2], 5), &["enough samples"]);
+    refused(Split::every_nth(&[0, 1, 2], 5), &["3 samples", "same label"]);
     refused(Split::folds(&labels, 41, 0), &["folds is 41"]);
 }
 

@@ -78,6 +78,9 @@ fn a_black_picture_has_zero_features_and_a_label() {
     );
     assert!(recognizer.pooler().features(&black).unwrap().iter().all(|&value| value == 0.0));
     assert!(labels.contains(&recognizer.predict(&black).unwrap()));
+    let features = recognizer.pooler().features(&train[0]).unwrap();
+    let scores = recognizer.classifier().scores(jdl::columns(&features, features.len()).unwrap());
+    assert_eq!(recognizer.scores(&train[0]).unwrap(), scores.unwrap().as_slice());
     let preset = Recognition::colour().learner(|jdl| jdl.atoms_in_all(12));
     assert!(labels.contains(&preset.fit(&train, &labels).unwrap().predict(&black).unwrap()));
 }

@@ -19,6 +19,7 @@ use jdl::recognition::{GroupedRecognition, GroupedRecognizer, Pooler};
 use jdl::store::{Loader, Parts, Stored};
 use jdl::updater::LagrangeDual;
 use jdl::{Jdl, Model, Recognition, Recognizer, Samples, Statistics};
+use serde::de::DeserializeOwned;
 
 use crate::images::scene;
 use crate::recognition::pictures;
@@ -43,7 +44,7 @@ fn version_1(name: &str) -> PathBuf {
 }
 
 /// Saves and loads a model. `JDL_KEEP_FIXTURES=1` also writes it as a permanent file, if it has none yet.
-fn round_trip<M: Stored + PartialEq + Debug>(name: &str, model: &M) -> M {
+fn round_trip<M: Stored + DeserializeOwned + PartialEq + Debug>(name: &str, model: &M) -> M {
     let folder = tempfile::tempdir().unwrap();
     model.save(folder.path().join("model")).unwrap();
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
@@ -58,7 +59,7 @@ fn round_trip<M: Stored + PartialEq + Debug>(name: &str, model: &M) -> M {
 
 fn classifier_round_trip(
     name: &str,
-    trainer: &impl ClassifierTrainer<f32, Model: Stored + PartialEq + Debug>,
+    trainer: &impl ClassifierTrainer<f32, Model: Stored + DeserializeOwned + PartialEq + Debug>,
 ) {
     let (x, labels) = vectors();
     let fitted = trainer.fit(&x, &labels).unwrap();
@@ -112,7 +113,7 @@ fn every_kind_comes_back_whole() {
 /// The files were written by the first release, and must never be written again.
 #[test]
 fn files_of_version_1_still_work() {
-    fn predictions<C: Classifier<f32> + Stored>(name: &str) -> Vec<i32> {
+    fn predictions<C: Classifier<f32> + Stored + DeserializeOwned>(name: &str) -> Vec<i32> {
         Labelled::<i32, C>::load(version_1(name)).unwrap().predict(&vectors().0).unwrap()
     }
     assert_eq!(predictions::<SvmModel<f32>>("svm"), vectors().1);

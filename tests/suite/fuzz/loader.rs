@@ -14,6 +14,7 @@ use jdl::recognition::{GroupedRecognizer, Pooler};
 use jdl::store::Stored;
 use jdl::{Model, Recognizer, Result, Samples, Statistics};
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::choices::Choices;
@@ -149,7 +150,7 @@ fn finite<'a>(values: impl IntoIterator<Item = &'a f32>) {
     assert!(values.into_iter().all(|value| value.is_finite()));
 }
 
-fn classify<C: Classifier<f32> + Stored>(path: &Path) -> Result<()> {
+fn classify<C: Classifier<f32> + Stored + DeserializeOwned>(path: &Path) -> Result<()> {
     Labelled::<i32, C>::load(path)?.predict(&vectors()).map(drop)
 }
 

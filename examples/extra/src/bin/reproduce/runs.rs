@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::Outcome;
 use crate::experiment::{Method, Settings, progress_bar};
-use crate::photos::{Photos, Set};
+use crate::photos::{Photos, Set, warn_of_skipped};
 use crate::systems::{self, Preset};
 
 pub struct DataSet {
@@ -43,7 +43,8 @@ impl DataSet {
     }
 
     pub fn with_random_splits(folder: &Path, count: u64) -> Outcome<Self> {
-        let all = Photos::in_folder(folder)?.0;
+        let (all, skipped) = Photos::in_folder(folder)?;
+        warn_of_skipped(&skipped);
         let split = |seed| {
             Split::random(&all.labels, 0.2, seed)
                 .map(|split| (all.select(&split.train), all.select(&split.test)))
