@@ -29,3 +29,17 @@ proptest! {
         loader::edit_load_and_use(&bytes);
     }
 }
+
+/// Nearly dependent `f32` atoms of norm 10¹⁴, beside which λ is nothing: a step can overshoot without bound.
+#[test]
+fn a_code_that_rounding_carries_away_is_not_certified() {
+    let bytes: [&[u8]; 6] = [
+        &[98, 133, 211, 211, 211, 211, 98, 133, 65, 45, 0, 0, 0, 0, 0, 0, 61, 0, 0, 0, 0, 246],
+        &[255; 9],
+        &[0, 98, 133, 65],
+        &[47; 16],
+        &[0, 0, 45, 0, 0, 0, 0, 0, 0, 61, 0, 0],
+        &[47; 6],
+    ];
+    coders::code(&bytes.concat());
+}
