@@ -29,6 +29,8 @@ class Contest:
     """What both sides minimise."""
     slack: float = 1e-6
     """The share by which our loss may exceed the peer's."""
+    same_problem: bool = True
+    """Whether a peer's loss far above ours means that the peer went wrong."""
     slow: bool = False
     """Whether one turn is long enough to even out the noise."""
 
@@ -111,7 +113,8 @@ def learning_contests(inputs: Inputs) -> Iterator[Contest]:
     peer = partial(peers.spams_learn, train, 256, LAMBDA, 300)
     goal = loss(peer()[1])
     epochs = next((n for n in range(1, 20) if loss(learn(n)[1]) <= goal), 20)
-    work = f"learning 256 atoms from {len(train):,} descriptors, {epochs} pass(es)"
+    passes = "1 pass" if epochs == 1 else f"{epochs} passes"
+    work = f"learning 256 atoms from {len(train):,} descriptors, {passes}"
     name = "`spams.trainDL`, 300 batches"
     yield Contest(work, name, partial(learn, epochs), peer, loss, slow=True)
 
@@ -165,6 +168,7 @@ def face_contests(method: str, inputs: Inputs) -> Iterator[Contest]:
         partial(peers.dictol_fddl, train, labels, test, 10),
         errors,
         slack=0.1,
+        same_problem=False,
         slow=True,
     )
     dksvd = Contest(
@@ -174,6 +178,7 @@ def face_contests(method: str, inputs: Inputs) -> Iterator[Contest]:
         partial(peers.dictlearn_dksvd, train, labels, test),
         errors,
         slack=0.1,
+        same_problem=False,
         slow=True,
     )
     yield fddl if method == "fddl" else dksvd
@@ -202,6 +207,8 @@ def hold(contest: Contest, turns: int) -> tuple[float, bool]:
         peer_times.append(peer_seconds)
     our_loss, peer_loss = contest.loss(our_result), contest.loss(peer_result)
     agrees = our_loss <= peer_loss + contest.slack * abs(peer_loss)
+    if contest.same_problem and peer_loss > our_loss + 0.05 * abs(our_loss):
+        sys.exit(f"error: {contest.peer} did not solve {contest.work}")
     ratio = min(peer_times) / min(our_times)
     cells = [
         contest.work,

@@ -43,7 +43,11 @@ def scikit_lasso(problem: dict[str, Array], weight: float) -> Timed:
 
 def spams_omp(problem: dict[str, Array], non_zeros: int) -> Timed:
     x, atoms = problem["signals"].T, problem["dictionary"].T
-    seconds, codes = timed(lambda: spams.omp(x, atoms, L=non_zeros, numThreads=1))
+    # Left out, these two can take any value, and SPAMS then stops at once.
+    stops = {"eps": 0.0, "lambda1": 0.0}
+    seconds, codes = timed(
+        lambda: spams.omp(x, atoms, L=non_zeros, numThreads=1, **stops)
+    )
     return seconds, codes.toarray().T
 
 
