@@ -192,7 +192,7 @@ pub enum Weights<'a, T> {
 
 /// `out` ← `scale` × the weighted sum of the vectors that start every `stride` packs.
 #[inline(always)]
-pub fn combine<T: Float, S: Lanes<T>>(
+fn combine<T: Float, S: Lanes<T>>(
     simd: S,
     vectors: &[Pack<T>],
     stride: usize,
@@ -219,13 +219,29 @@ pub fn combine<T: Float, S: Lanes<T>>(
 #[inline(always)]
 fn combine_run<T: Float, S: Lanes<T>, const N: usize>(
     simd: S,
-    mut vectors: &[Pack<T>],
+    vectors: &[Pack<T>],
     stride: usize,
     weights: Weights<'_, T>,
     scale: T,
     out: &mut [Pack<T>],
     at: usize,
 ) -> usize {
+    let sums = sum_run::<T, S, N>(simd, vectors, stride, weights, at);
+    for (out, sum) in out[at..at + N].iter_mut().zip(sums) {
+        *out = simd.store(simd.mul(sum, simd.splat(scale)));
+    }
+    N
+}
+
+/// `N` packs, from `at`, of the weighted sum of the vectors that start every `stride` packs.
+#[inline(always)]
+pub fn sum_run<T: Float, S: Lanes<T>, const N: usize>(
+    simd: S,
+    mut vectors: &[Pack<T>],
+    stride: usize,
+    weights: Weights<'_, T>,
+    at: usize,
+) -> [S::V; N] {
     let mut sums = [simd.zero(); N];
     let mut index = 0;
     while let Some((vector, rest)) = vectors.split_at_checked(stride) {
@@ -239,8 +255,5 @@ fn combine_run<T: Float, S: Lanes<T>, const N: usize>(
         }
         (vectors, index) = (rest, index + 1);
     }
-    for (out, sum) in out[at..at + N].iter_mut().zip(sums) {
-        *out = simd.store(simd.mul(sum, simd.splat(scale)));
-    }
-    N
+    sums
 }
