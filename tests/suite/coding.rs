@@ -213,7 +213,7 @@ fn report_a_cap_on_iterations() {
 }
 
 fn pursuit_matches_naive_code_for_any_atom_norms<T: Real>() {
-    proptest!(seeded(20), |(seed: u64, dimension in 4..12usize, count in 4..40usize, non_zeros in 1..4usize)| {
+    proptest!(seeded(20), |(seed: u64, dimension in 4..12usize, count in prop_oneof![4..40usize, 128..320usize], non_zeros in 1..4usize)| {
         let mut data = Data::new(seed);
         let (mut atoms, signal) = (data.unit(dimension, count), data.unit(dimension, 1));
         atoms.column_iter_mut().enumerate().for_each(|(k, mut atom)| atom *= [1.0, 1e-3, 50.0, 1.0, 0.0][k % 5]);
