@@ -65,6 +65,10 @@ pub fn equal(what: &'static str, found: usize, expected: usize) -> Result<()> {
     if found == expected { Ok(()) } else { Err(Error::Shape { what, expected, found }) }
 }
 
+pub fn label_for_each_column(labels: usize, columns: usize) -> Result<()> {
+    equal("the number of labels (one for each column)", labels, columns)
+}
+
 pub fn data(holds: bool, otherwise: impl ToString) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Data(otherwise.to_string())) }
 }

@@ -49,11 +49,7 @@ impl<'a, T: Real> Samples<'a, T> {
     }
 
     fn new(matrix: DMatrixView<'a, T>, class_of_each: Vec<usize>, classes: usize) -> Result<Self> {
-        require::equal(
-            "the number of labels (one for each column)",
-            class_of_each.len(),
-            matrix.ncols(),
-        )?;
+        require::label_for_each_column(class_of_each.len(), matrix.ncols())?;
         require::samples(matrix)?;
         Ok(Self { matrix, class_of_each, classes, sections: 1 })
     }

@@ -123,11 +123,7 @@ impl Split {
         labels: &[L],
     ) -> Result<Confusion<L>> {
         let features = features.into();
-        require::equal(
-            "the number of labels (one for each column)",
-            labels.len(),
-            features.ncols(),
-        )?;
+        require::label_for_each_column(labels.len(), features.ncols())?;
         self.train
             .iter()
             .chain(&self.test)

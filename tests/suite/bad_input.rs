@@ -59,7 +59,10 @@ fn assert_guarded<T: Real>(trainer: &impl ClassifierTrainer<T, Model: std::fmt::
         refused(trainer.fit(bad, &LABELS), PLACE);
         refused(fitted.predict(bad), PLACE);
     }
-    refused(trainer.fit(&good::<T>(), &LABELS[1..]), &["column) is 5", "be 6"]);
+    refused(
+        trainer.fit(&good::<T>(), &LABELS[1..]),
+        &["labels (one for each column) is 5", "be 6"],
+    );
     refused(trainer.fit(&good::<T>(), &[0; 6]), &["at least 2 classes", "are 1"]);
     refused(fitted.predict(&DMatrix::<T>::zeros(5, 1)), &["dimension", "is 5", "be 4"]);
     assert!(fitted.predict(&DMatrix::<T>::zeros(4, 0)).unwrap().is_empty());
